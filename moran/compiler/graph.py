@@ -1,0 +1,304 @@
+"""The expression graph: what one particle computes, as immutable, shared nodes.
+
+Equal expressions are one node, so `is` tests for equality. Nothing is rewritten in a way that
+could change a value: NaN, infinities and the order of operations stay as the user wrote them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from moran.compiler.operations import MASK_VALUED, WORD_VALUED, implementation
+
+Kind = Literal["real", "mask", "word"]  # float64, bool, uint64
+SHARED_SOURCES = ("row", "parameter")  # inputs that are the same for every particle
+UNROLLED_PRODUCTS = 256  # a denser matrix product is emitted as a loop
+
+
+class Node:
+    """One value per particle. Python's operators build new nodes; `==` stays identity."""
+
+    __slots__ = ("__weakref__", "args", "kind", "op", "symbols", "value", "varying")
+    __array_ufunc__ = None  # so that `np.float64(2) * node` comes here
+    op: str
+    args: tuple[Node, ...]
+    value: Any
+    kind: Kind
+    varying: bool  # differs between particles
+    symbols: frozenset[Node]  # the unbound symbols that it depends on
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.value!r}>" if not self.args else f"<{self.op}>"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a graph node has no truth value")
+
+    def _by_kind(self, real: str, word: str, *args: Operand) -> Node:
+        if self.kind != "word":
+            return apply(real, *args)
+        return apply(word, *(a if isinstance(a, Node) else constant_word(int(a)) for a in args))
+
+    def __add__(self, other: Operand) -> Node:
+        return self._by_kind("add", "word_add", self, other)
+
+    def __radd__(self, other: Operand) -> Node:
+        return self._by_kind("add", "word_add", other, self)
+
+    def __sub__(self, other: Operand) -> Node:
+        return self._by_kind("subtract", "word_subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Node:
+        return self._by_kind("subtract", "word_subtract", other, self)
+
+    def __mul__(self, other: Operand) -> Node:
+        return self._by_kind("multiply", "word_multiply", self, other)
+
+    def __rmul__(self, other: Operand) -> Node:
+        return self._by_kind("multiply", "word_multiply", other, self)
+
+    def __truediv__(self, other: Operand) -> Node:
+        return apply("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Node:
+        return apply("divide", other, self)
+
+    def __neg__(self) -> Node:
+        return apply("negative", self)
+
+    def __abs__(self) -> Node:
+        return apply("absolute", self)
+
+    def __lt__(self, other: Operand) -> Node:
+        return apply("less", self, other)
+
+    def __le__(self, other: Operand) -> Node:
+        return apply("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> Node:
+        return apply("less", other, self)
+
+    def __ge__(self, other: Operand) -> Node:
+        return apply("less_equal", other, self)
+
+    def __and__(self, other: Operand) -> Node:
+        return self._by_kind("logical_and", "word_and", self, other)
+
+    def __or__(self, other: Operand) -> Node:
+        return self._by_kind("logical_or", "word_or", self, other)
+
+    def __xor__(self, other: Operand) -> Node:
+        return self._by_kind("logical_xor", "word_xor", self, other)
+
+    def __invert__(self) -> Node:
+        return apply("logical_not", self)
+
+    def __lshift__(self, bits: Node | int) -> Node:
+        return self._by_kind("", "word_left", self, bits)
+
+    def __rshift__(self, bits: Node | int) -> Node:
+        return self._by_kind("", "word_right", self, bits)
+
+
+Operand = Node | float | bool
+_NO_SYMBOLS: frozenset[Node] = frozenset()
+_interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+
+
+class Table:
+    """A read-only float64 array that kernels get at run time, so its entries need no compiling."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = np.array(values, dtype=np.float64, order="C")
+
+
+@dataclass(frozen=True, eq=False)
+class Symbol:
+    """Marks a placeholder. Left unbound, it evaluates to `stand_in`."""
+
+    stand_in: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """A condition on a value. `error` builds the exception from one particle's details.
+
+    A kernel leaves out an `implied` check, whose failure a later check is sure to catch; the
+    interpreter keeps it, to find the first cause.
+    """
+
+    error: Callable[[np.ndarray], Exception]
+    implied: bool = False
+
+
+def make(op: str, args: Sequence[Node], value: Any, kind: Kind, key: Any = None) -> Node:
+    """The one node with this operation, these arguments and this value."""
+    identity = (op, kind, value if key is None else key, *map(id, args))
+    node = _interned.get(identity)
+    if node is None:
+        node = Node()
+        node.op, node.args, node.value, node.kind = op, tuple(args), value, kind
+        node.varying = op == "call" or (op == "input" and value[0] not in SHARED_SOURCES)
+        node.symbols = _NO_SYMBOLS
+        for arg in args:
+            node.varying |= arg.varying
+            if arg.symbols:
+                node.symbols = node.symbols | arg.symbols
+        if op == "loop":
+            node.symbols = node.symbols - frozenset(value)
+        _interned[identity] = node
+    return node
+
+
+def constant(value: Operand) -> Node:
+    if isinstance(value, Node):
+        return value
+    if isinstance(value, bool | np.bool_):
+        return make("constant", (), bool(value), "mask")
+    number = float(value)
+    return make("constant", (), number, "real", key=number.hex())
+
+
+def constant_word(value: int) -> Node:
+    return make("constant", (), np.uint64(value % 2**64), "word")
+
+
+TRUE, FALSE, ZERO, ONE = constant(True), constant(False), constant(0.0), constant(1.0)
+
+
+def input_node(source: str, index: int) -> Node:
+    """Entry `index` of "state", "normal", "word" or "partner", or of a shared source."""
+    return make("input", (), (source, index), "word" if source == "word" else "real")
+
+
+def symbol(stand_in: Node) -> Node:
+    """A fresh placeholder: a loop variable, or a point at which to differentiate."""
+    node = make("symbol", (), Symbol(stand_in), stand_in.kind)
+    node.varying, node.symbols = True, frozenset([node])
+    return node
+
+
+def apply(op: str, *operands: Operand) -> Node:
+    """An operation of `operations`, on arguments that already have the kinds it takes."""
+    args = [constant(operand) for operand in operands]
+    shortcut = _identity(op, args)
+    if shortcut is not None:
+        return shortcut
+    kind: Kind = "mask" if op in MASK_VALUED else "word" if op in WORD_VALUED else "real"
+    if op == "select":
+        kind = args[1].kind
+    if all(arg.op == "constant" for arg in args):
+        with np.errstate(all="ignore"):
+            result = implementation(op)(*(np.asarray(arg.value) for arg in args))[()]
+        return constant_word(int(result)) if kind == "word" else constant(result)
+    return make(op, args, None, kind)
+
+
+def _identity(op: str, args: list[Node]) -> Node | None:
+    first, last = args[0], args[-1]
+    if op == "select":
+        return args[1] if first is TRUE or args[1] is last else last if first is FALSE else None
+    if op in ("multiply", "logical_and", "logical_or"):
+        neutral = ONE if op == "multiply" else TRUE if op == "logical_and" else FALSE
+        return last if first is neutral else first if last is neutral else None
+    if (op == "subtract" and last is ZERO) or (op == "divide" and last is ONE):
+        return first
+    return None
+
+
+def select(condition: Operand, chosen: Operand, otherwise: Operand) -> Node:
+    return apply("select", condition, chosen, otherwise)
+
+
+def fma(a: Operand, b: Operand, c: Operand) -> Node:
+    """a * b + c, rounded once where the processor can."""
+    return apply("fma", a, b, c)
+
+
+def lookup(table: Table, index: Node) -> Node:
+    """`table.values.flat[index]`. The index is clamped into range, and NaN counts as 0."""
+    return make("lookup", (index,), table, "real")
+
+
+def checked(value: Node, condition: Node, check: Check, details: Sequence[Node] = ()) -> Node:
+    """`value`, provided that `condition` holds for every living particle."""
+    if condition is TRUE:
+        return value
+    return make("check", (value, condition, *details), check, value.kind)
+
+
+def _items(several: Node, kinds: Iterable[Kind]) -> list[Node]:
+    return [make("item", (several,), k, kind) for k, kind in enumerate(kinds)]
+
+
+def matrix_product(matrix: np.ndarray, vector: Sequence[Node]) -> list[Node]:
+    """A constant matrix times a vector. Zero entries are structural: they drop their term."""
+    if np.count_nonzero(matrix) > max(UNROLLED_PRODUCTS, matrix.size // 4):
+        return _items(make("product", vector, Table(matrix), "real"), ["real"] * len(matrix))
+    result = []
+    for row in matrix:
+        total = ZERO
+        for k in np.flatnonzero(row):
+            weight = float(row[k])
+            total = weight * vector[k] if total is ZERO else fma(weight, vector[k], total)
+        result.append(total)
+    return result
+
+
+def loop(
+    condition: Callable[[list[Node]], Node],
+    body: Callable[[list[Node]], Sequence[Node]],
+    start: Sequence[Node],
+) -> list[Node]:
+    """`while condition(values): values = body(values)`, each particle for as long as it needs."""
+    symbols = [symbol(node) for node in start]
+    args = (*start, condition(symbols), *body(symbols))
+    return _items(make("loop", args, tuple(symbols), "real"), [node.kind for node in start])
+
+
+def opaque(
+    function: Callable[[np.ndarray], np.ndarray], guard: Node, args: Sequence[Node], count: int
+) -> list[Node]:
+    """Python code in a graph, which can then be interpreted but not compiled.
+
+    `function` maps a (len(args), n) array, for the n particles where `guard` holds, to (count, n).
+    """
+    return _items(make("call", (guard, *args), (function, count), "real"), ["real"] * count)
+
+
+def in_order(roots: Iterable[Node], known: Callable[[Node], bool] | None = None) -> list[Node]:
+    """Every node under `roots`, arguments first, without descending into `known` ones."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            order.append(node)
+        elif node not in seen and not (known and known(node)):
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((arg, False) for arg in reversed(node.args))
+    return order
+
+
+def rebuild(node: Node, args: Sequence[Node]) -> Node:
+    """`node` with other arguments."""
+    if all(new is old for new, old in zip(args, node.args)):
+        return node
+    if node.op == "check":
+        return checked(args[0], args[1], node.value, args[2:])
+    if node.value is None:
+        return apply(node.op, *args)
+    return make(node.op, args, node.value, node.kind)
+
+
+def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    new = dict(replacements)
+    for node in in_order(roots, new.__contains__):
+        new[node] = rebuild(node, [new[arg] for arg in node.args])
+    return [new[root] for root in roots]

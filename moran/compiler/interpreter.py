@@ -1,0 +1,101 @@
+"""Evaluate a graph with NumPy, for many particles at once.
+
+This is how a step runs when it holds plain Python, how a trace is compared with the function it
+came from, and how a kernel's fault is traced back to its first cause.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from moran.compiler.graph import Node, in_order
+from moran.compiler.operations import implementation
+
+Inputs = Callable[[str, int], Any]  # (source, index) -> a number, or one per particle
+
+
+def evaluate(
+    roots: Sequence[Node], inputs: Inputs, active: np.ndarray, *, checks: bool = True
+) -> list[np.ndarray]:
+    """The value of each root, per particle. Checks and Python calls see `active` ones only."""
+    with np.errstate(all="ignore"):
+        values = _Scope(inputs, active, checks, {}).run(roots)
+    return [np.broadcast_to(value, active.shape) for value in values]
+
+
+class _Scope:
+    def __init__(
+        self, inputs: Inputs, active: np.ndarray, checks: bool, values: dict[Node, Any]
+    ) -> None:
+        self.inputs, self.active, self.checks, self.values = inputs, active, checks, values
+
+    def run(self, roots: Sequence[Node]) -> list[Any]:
+        values = self.values
+        order = in_order(roots, values.__contains__)
+        inner = {s for node in order if node.op == "loop" for s in node.value if s not in values}
+        # A population can be large, so drop each value after its last use; loops reuse theirs.
+        uses = Counter([*roots, *(arg for node in order for arg in node.args)])
+        for node in order:
+            if inner.isdisjoint(node.symbols) and node not in values:
+                values[node] = self.compute(node)
+                for arg in node.args if not (inner or node.symbols) else ():
+                    uses[arg] -= 1
+                    if not uses[arg]:
+                        del values[arg]
+        return [values[root] for root in roots]
+
+    def compute(self, node: Node) -> Any:
+        match node.op:
+            case "constant":
+                return node.value
+            case "input":
+                return self.inputs(*node.value)
+            case "symbol":
+                return self.within(self.active, {}).run([node.value.stand_in])[0]
+            case "loop":
+                return self.repeat(node)
+        args = [self.values[arg] for arg in node.args]
+        match node.op:
+            case "item":
+                return args[0][node.value]
+            case "lookup":
+                table = node.value.values.ravel()
+                return table[np.fmin(np.fmax(args[0], 0), table.size - 1).astype(np.intp)]
+            case "product":
+                return node.value.values @ self.stacked(args)
+            case "check":
+                failed = self.active & ~np.asarray(args[1])
+                if self.checks and failed.any():
+                    raise node.value.error(self.stacked(args[2:])[:, failed.argmax()])
+                return args[0]
+            case "call":
+                function, count = node.value
+                chosen = self.active & args[0]
+                result = np.zeros((count, chosen.size))
+                if chosen.any():
+                    result[:, chosen] = function(self.stacked(args[1:])[:, chosen])
+                return result
+        return implementation(node.op)(*args)
+
+    def stacked(self, args: Sequence[Any]) -> np.ndarray:
+        result = np.empty((len(args), self.active.size))
+        for row, arg in zip(result, args):
+            row[:] = arg
+        return result
+
+    def within(self, active: np.ndarray, bound: dict[Node, Any]) -> "_Scope":
+        return _Scope(self.inputs, active, self.checks, self.values | bound)
+
+    def repeat(self, node: Node) -> list[Any]:
+        count = len(node.value)
+        current = [self.values[arg] for arg in node.args[:count]]
+        active = self.active
+        while True:
+            bound = dict(zip(node.value, current))
+            active = active & self.within(active, bound).run([node.args[count]])[0]
+            if not active.any():
+                return current
+            following = self.within(active, bound).run(node.args[count + 1 :])
+            current = [np.where(active, new, old) for new, old in zip(following, current)]

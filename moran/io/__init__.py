@@ -1,0 +1,1 @@
+"""Time series in; Datasets and checkpoints out."""
