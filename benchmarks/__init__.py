@@ -1,0 +1,1 @@
+"""Timings of moran beside its peers."""
