@@ -48,12 +48,15 @@ def exp_below_overflow(x: Node) -> Node:
 
 def exp(x: Node, correction: Node | None = None, doublings: int = 0) -> Node:
     """2^doublings exp(x + correction), for a correction far below 1."""
-    word, r = _reduce(at_most(at_least(x, -750.0), 715.0), 2046 + doublings)
+    # Far out of range, work on 0 instead: a product that underflows is slow on some processors.
+    outside = abs(x) > 750.0
+    word, r = _reduce(select(outside, 0.0, x), 2046 + doublings)
     if correction is not None:
         r = r + correction
     # 2^k is applied in two halves, so that overflow and subnormal results come out right.
     half = word >> 1
-    return (1.0 + _expm1_reduced(r)) * from_bits(half << 52) * from_bits((word - half) << 52)
+    value = (1.0 + _expm1_reduced(r)) * from_bits(half << 52) * from_bits((word - half) << 52)
+    return select(outside, select(x > 0.0, INF, 0.0), value)
 
 
 def expm1(x: Node) -> Node:
@@ -88,9 +91,9 @@ def _with_log_limits(x: Node, value: Node) -> Node:
     return select(x > 0.0, select(x < INF, value, x), select(equal(x, 0.0), -INF, NAN))
 
 
-def log_of_normal(x: Node) -> Node:
-    """log(x) for an x known to be positive, finite and not subnormal."""
-    return _log_of_parts(*decompose_normal(x))
+def log_of_normal(x: Node, correction: Node | None = None) -> Node:
+    """log(x) + correction, for an x known to be positive, finite and not subnormal."""
+    return _log_of_parts(*decompose_normal(x), correction)
 
 
 def log(x: Node) -> Node:
@@ -100,4 +103,4 @@ def log(x: Node) -> Node:
 def log1p(x: Node) -> Node:
     total = 1.0 + x
     lost = (x - (total - 1.0)) / total
-    return copysign(_with_log_limits(total, _log_of_parts(*decompose_normal(total), lost)), x)
+    return copysign(_with_log_limits(total, log_of_normal(total, lost)), x)

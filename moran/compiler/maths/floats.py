@@ -23,6 +23,19 @@ def sqrt(x: Node) -> Node:
     return apply("sqrt", x)
 
 
+def floor(x: Node) -> Node:
+    return apply("floor", x)
+
+
+def rint(x: Node) -> Node:
+    return apply("rint", x)
+
+
+def is_whole(x: Node) -> Node:
+    """True for integers and infinities."""
+    return equal(floor(x), x)
+
+
 def copysign(size: Operand, sign: Node) -> Node:
     return apply("copysign", size, sign)
 
@@ -54,18 +67,28 @@ def exponent(word: Node, bias: Operand = 1023.0) -> Node:
     return from_bits((word >> 52) | (0x433 << 52)) - (constant(bias) + 2.0**52)
 
 
+def power_of_two(k: Node) -> Node:
+    """2^k, for an integer k from -1022 to 1023."""
+    return from_bits(bits(k + (ROUNDER + 1023)) << 52)
+
+
 def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
     """The sum of coefficients[k] * x**k.
 
     A long one runs as two interleaved Horner chains, which halves the wait for one more product.
     """
     if len(coefficients) < 8:
-        return horner(x, coefficients)
-    odd, even = horner(x * x, coefficients[1::2]), horner(x * x, coefficients[2::2])
+        return _horner(x, coefficients)
+    odd, even = _horner(x * x, coefficients[1::2]), _horner(x * x, coefficients[2::2])
     return fma(fma(even, x, odd), x, coefficients[0])
 
 
-def horner(x: Node, coefficients: Sequence[float]) -> Node:
+def odd_series(x: Node, tail: Sequence[float]) -> Node:
+    """x + x^3 P(x^2), where P has the coefficients `tail`."""
+    return fma(x * (x * x), polynomial(x * x, tail), x)
+
+
+def _horner(x: Node, coefficients: Sequence[float]) -> Node:
     total = constant(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = fma(total, x, coefficient)
@@ -84,13 +107,23 @@ def ordered_sum(large: Node, small: Node) -> tuple[Node, Node]:
     return total, (large - total) + small
 
 
-def rarely(condition: Node, usual: Node, slow: Callable[..., Node], *args: Node) -> Node:
+def branch(
+    condition: Node, usual: Sequence[Node], slow: Callable[..., Sequence[Node]], *args: Node
+) -> Sequence[Node]:
     """`slow(*args)` where `condition` holds, else `usual`.
 
     This is a loop that runs at most once, so `slow` is skipped unless some lane needs it.
     """
+    if condition is FALSE:
+        return usual
+    end = 1 + len(usual)
     return loop(
         lambda values: values[0],
-        lambda values: [FALSE, slow(*values[2:]), *values[2:]],
-        [condition, usual, *args],
-    )[1]
+        lambda values: [FALSE, *slow(*values[end:]), *values[end:]],
+        [condition, *usual, *args],
+    )[1:end]
+
+
+def rarely(condition: Node, usual: Node, slow: Callable[..., Node], *args: Node) -> Node:
+    """A `branch` with one result."""
+    return branch(condition, [usual], lambda *inner: [slow(*inner)], *args)[0]
