@@ -118,8 +118,8 @@ class Emitter:
         return ir.VectorType(ELEMENTS[kind], self.width)
 
     def constant(self, value: Any, kind: str) -> ir.Value:
-        element = str(ELEMENTS[kind](float(value) if kind == "real" else int(value)))
-        return ir.FormattedConstant(self.vector(kind), f"<{', '.join([element] * self.width)}>")
+        element = ELEMENTS[kind](float(value) if kind == "real" else int(value))
+        return self.vector(kind)([element] * self.width)
 
     def emit(self, roots: Sequence[Node]) -> list[Any]:
         values = self.values

@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, register_jitable, register_model
 
 from moran.compiler import emit, kernel
 from moran.compiler.emit import I32, I64
@@ -20,6 +20,7 @@ from moran.compiler.graph import Kind, constant, make
 from moran.compiler.kernel import LANES
 
 TILE = 8  # rows that are transposed together
+native = register_jitable(error_model="numpy")  # for functions that only compiled code calls
 
 
 class Lanes(types.Type):

@@ -6,12 +6,11 @@ Streams belong to blocks, not threads, which is why the thread count cannot chan
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from moran.compiler import maths
 from moran.compiler.graph import Node
 from moran.compiler.kernel import LANES
-from moran.compiler.lanes import lanewise, load, store
+from moran.compiler.lanes import lanewise, load, native, store
 
 STREAM_SIZE = 4 * LANES
 
@@ -34,7 +33,7 @@ def _next_word(a: Node, b: Node, c: Node, d: Node) -> tuple[Node, ...]:
 _normal_pair = lanewise(lambda first, second: maths.normal_pair(first, second))
 
 
-@register_jitable
+@native
 def fill_words(stream: Any, out: Any, count: int) -> None:
     a, b = load(stream, 0), load(stream, LANES)
     c, d = load(stream, 2 * LANES), load(stream, 3 * LANES)
@@ -47,7 +46,7 @@ def fill_words(stream: Any, out: Any, count: int) -> None:
     store(stream, 3 * LANES, d)
 
 
-@register_jitable
+@native
 def words_to_normals(row: Any, count: int) -> None:
     """Turn random words into standard normals in place; `count` is a multiple of 2 * LANES."""
     for i in range(0, count, 2 * LANES):
