@@ -109,7 +109,7 @@ FITS: dict[str, tuple[Any, ...]] = {
     "ERFCX": ("(x + 4) exp(x^2) erfc(x) = P((x - 4) / (x + 4))", scaled_erfcx, -1, 1, 21),
     "NDTRI_CENTRE": ("ndtri(p) = (p - 1/2) P(w - 3), w = -log(4 p (1 - p))", ndtri_centre,
         -3, 3, 21),
-    "NDTRI_TAIL": ("|ndtri(p)| = sqrt(w) P(log(w) - 4)", ndtri_tail, -2.21, 2.62, 34),
+    "NDTRI_TAIL": ("|ndtri(p)| = sqrt(w) P(log(w) - 4)", ndtri_tail, -2.21, 2.62, 38),
     "GAMMALN": ("gammaln(x) = (x - 1) (x - 2) P((x - 7/4) / (x + 7/4))", gammaln_between_zeros,
         -0.273, 0.264, 17),
     "STIRLING": ("gammaln(x) = Stirling's formula + P(1 / x^2) / x",
