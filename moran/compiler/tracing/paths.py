@@ -1,0 +1,102 @@
+"""Where a trace stands: the branches taken so far, and so the particles that really get here.
+
+A graph computes both sides of a branch for every particle. Whatever can fail must therefore be
+excused for the particles that went the other way, which is what the guard is for.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from moran.compiler.graph import TRUE, Check, Node, checked
+from moran.compiler.tracing.errors import Untraceable
+
+MAX_PATHS = 64
+MAX_OPERATIONS = 200_000
+
+
+@dataclass
+class Budget:
+    """The operations left to one traced call, over all its paths."""
+
+    left: int = MAX_OPERATIONS
+
+
+@dataclass
+class Path:
+    """One run of a function. It answers its first forks by `script`, and later ones with True."""
+
+    script: Sequence[bool]
+    guard: Node
+    budget: Budget
+    spare_forks: int
+    answers: dict[Node, bool] = field(default_factory=dict)  # in the order met
+    printed: list[tuple[Node, str]] = field(default_factory=list)  # values with their formats
+
+
+current_path: ContextVar[Path | None] = ContextVar("current_path", default=None)
+_given: ContextVar[Node] = ContextVar("given", default=TRUE)
+
+
+def guard() -> Node:
+    """The mask of the particles for which the code now being traced really runs."""
+    path = current_path.get()
+    return _given.get() if path is None else path.guard & _given.get()
+
+
+@contextmanager
+def given(mask: Node) -> Iterator[None]:
+    """Narrow the guard to the particles where `mask` holds."""
+    token = _given.set(_given.get() & mask)
+    try:
+        yield
+    finally:
+        _given.reset(token)
+
+
+def require(value: Node, condition: Node, check: Check, details: Sequence[Node] = ()) -> Node:
+    """`value`, provided that `condition` holds wherever the guard does."""
+    if condition is TRUE:
+        return value
+    return checked(value, ~guard() | condition, check, details)
+
+
+def decide(condition: Node) -> bool:
+    """The truth of a mask on the current path."""
+    if condition.op == "constant":
+        return condition.value
+    if condition.op == "logical_not":
+        return not decide(condition.args[0])
+    path = current_path.get()
+    if path is None:
+        raise Untraceable("a branch depends on a traced value")
+    if condition not in path.answers:
+        depth = len(path.answers)
+        if depth >= len(path.script) + path.spare_forks:
+            raise Untraceable(f"its branches and loops make more than {MAX_PATHS} paths")
+        answer = path.answers[condition] = path.script[depth] if depth < len(path.script) else True
+        path.guard = path.guard & (condition if answer else ~condition)
+    return path.answers[condition]
+
+
+def spend(operations: int) -> None:
+    """Count work that is about to be done, so that a huge trace stops early."""
+    path = current_path.get()
+    if path is not None:
+        path.budget.left -= operations
+    if operations > MAX_OPERATIONS or (path is not None and path.budget.left < 0):
+        raise Untraceable(f"it takes more than {MAX_OPERATIONS:,} operations")
+
+
+def placeholder(position: int) -> str:
+    return f"<traced value {position}>"
+
+
+def as_text(node: Node, format_spec: str) -> str:
+    """What stands for a value in an error's message, until a particle raises that error."""
+    path = current_path.get()
+    if path is None:
+        return f"traced {node!r}"
+    path.printed.append((node, format_spec))
+    return placeholder(len(path.printed) - 1)

@@ -1,0 +1,276 @@
+"""Python's builtins and `math` on traced values, with Python's meaning and without forking.
+
+They differ from NumPy's: `max(1, nan)` is 1, and `math.log(0)` raises.
+"""
+
+import builtins
+import copy
+import functools
+import math
+import operator
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from moran.compiler.graph import FALSE, Check
+from moran.compiler.tracing import constants, ufuncs
+from moran.compiler.tracing.errors import Untraceable
+from moran.compiler.tracing.paths import given, require, spend
+from moran.compiler.tracing.stand_ins import Barred, UsersObject, original
+from moran.compiler.tracing.values import (
+    BOOL,
+    INT,
+    REAL,
+    Array,
+    Scalar,
+    Traced,
+    as_array,
+    cast,
+    is_traced,
+)
+
+_DOMAIN = Check(lambda _: ValueError("math domain error"))
+_RANGE = Check(lambda _: OverflowError("math range error"))
+_NOT_FINITE = Check(
+    lambda details: (ValueError if np.isnan(details[0]) else OverflowError)(
+        f"cannot convert float {details[0]} to integer"
+    )
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Replacement:
+    """Calls `traced` if an argument is traced, and otherwise the plain function."""
+
+    plain_equivalent: Any
+    traced: Callable[..., Any]
+    always: bool = False
+    passes_through_proxies = True
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.always or constants.varies(args):
+            return self.traced(*args, **kwargs)
+        return self.plain_equivalent(*constants.concrete(args), **kwargs)
+
+    def __or__(self, other: Any) -> Any:
+        return self.plain_equivalent | original(other)
+
+    def __ror__(self, other: Any) -> Any:
+        return original(other) | self.plain_equivalent
+
+    @property
+    def dtype(self) -> np.dtype:
+        """Lets NumPy take the stand-in for `float` as a dtype."""
+        return np.dtype(self.plain_equivalent)
+
+
+def _builtin(value: Any, dtype: np.dtype | None = None) -> Any:
+    array = as_array(value)
+    if array.ndim:
+        raise TypeError("only a scalar can be converted to a Python number")
+    dtype = array.dtype if dtype is None else dtype
+    return Scalar(cast(array, dtype).item(), dtype, builtin=True)
+
+
+def _unless(value: Scalar, failure: Any, check: Check, *details: Scalar) -> Scalar:
+    holds = ~as_array(failure).nodes.item()
+    node = require(value.node, holds, check, [detail.node for detail in details])
+    return Scalar(node, value.dtype, builtin=True)
+
+
+def _to_integer(rounding: str, value: Any) -> Scalar:
+    x = _builtin(value)
+    if x.dtype is not REAL:
+        return _builtin(x, INT)
+    return _unless(
+        Scalar(ufuncs.elementwise(rounding, x).node, INT), ~np.isfinite(x), _NOT_FINITE, x
+    )
+
+
+def _round(number: Any, ndigits: int | None = None) -> Any:
+    if ndigits is not None and _builtin(number).dtype is REAL and number.builtin:
+        raise Untraceable("Python's decimal rounding is not traced: use np.round")
+    return _to_integer("rint", number) if ndigits is None else np.round(number, ndigits)
+
+
+def _extreme(plain: Any, beats: Callable[[Any, Any], Any], *args: Any, **options: Any) -> Any:
+    items = list(args[0]) if len(args) == 1 else args
+    numbers = all(isinstance(item, Scalar | int | float | np.number | np.bool_) for item in items)
+    if options.get("key") or not numbers or not is_traced(items):
+        return plain(items, **options)
+    best = functools.reduce(lambda best, item: np.where(beats(item, best), item, best), items)
+    builtin = all(getattr(item, "builtin", not isinstance(item, np.generic)) for item in items)
+    return _builtin(best) if builtin else best
+
+
+def _any(items: Iterable[Any], negated: bool = False) -> Any:
+    """Python stops at the first true item, so each is computed only given that none came before."""
+    found, iterator, end = FALSE, iter(items), object()
+    while True:
+        with given(~found):
+            item = next(iterator, end)
+        if item is end:
+            break
+        if isinstance(item, Scalar) and constants.varies(item):
+            mask = _builtin(item, BOOL).node
+            found = found | (~mask if negated else mask)
+        elif bool(item) != negated:
+            return not negated
+    return negated if found is FALSE else Scalar(~found if negated else found, builtin=True)
+
+
+def _range(*args: Any) -> range:
+    result = range(*args)
+    spend(len(result) // 8)
+    return result
+
+
+def example(value: Any) -> Any:
+    """Something of the type and shape that `value` would have in a plain run."""
+    if isinstance(value, Scalar):
+        return value.dtype.type(0).item() if value.builtin else value.dtype.type(0)
+    return np.zeros(value.shape, value.dtype) if isinstance(value, Array) else original(value)
+
+
+def _classes(classes: Any) -> Any:
+    return tuple(map(_classes, classes)) if isinstance(classes, tuple) else original(classes)
+
+
+def _super(*args: Any) -> Any:
+    frame = sys._getframe(2)
+    kind, instance = args or (
+        frame.f_locals["__class__"],
+        frame.f_locals[frame.f_code.co_varnames[0]],
+    )
+    if not isinstance(instance, UsersObject):
+        raise Untraceable("this use of super() is not traced")
+    return instance.parent(original(kind))
+
+
+def _deepcopy(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_deepcopy, value))
+    return _copy(value)
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, Traced | np.ndarray | list):
+        return value.copy()
+    if isinstance(value, int | float | tuple):
+        return value
+    raise Untraceable("only copies of numbers, arrays and lists are traced")
+
+
+def _math(name: str, outside: Any = None, overflows: bool = False) -> Callable[..., Scalar]:
+    """The function of `math` that is the ufunc `name`, but raises `outside` its domain."""
+
+    def function(*args: Any) -> Scalar:
+        reals = [_builtin(arg, REAL) for arg in args]
+        result = _builtin(ufuncs.elementwise(name, *reals))
+        if overflows:
+            result = _unless(result, np.isinf(result) & np.isfinite(as_array(reals)).all(), _RANGE)
+        return _unless(result, outside(*reals), _DOMAIN) if outside else result
+
+    return function
+
+
+def _is_pole(x: Scalar) -> Any:
+    return np.less_equal(x, 0) & x.is_integer()
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    logarithm = _math("log", lambda x: np.less_equal(x, 0))
+    return logarithm(x) if base is None else logarithm(x) / logarithm(base)
+
+
+def _bad_power(x: Any, y: Any) -> Any:
+    finite = np.isfinite(x) & np.isfinite(y)
+    return finite & ((x < 0) & (np.floor(y) != y) | (x == 0) & (y < 0))
+
+
+def _hypot(*args: Any) -> Any:
+    return _builtin(functools.reduce(np.hypot, args[1:], abs(args[0])), REAL)
+
+
+_MATH: dict[str, Callable[..., Any]] = {
+    **{
+        name: _math(name)
+        for name in (
+            *("tanh", "cbrt", "erf", "erfc", "fabs", "copysign", "degrees", "radians"),
+            *("isnan", "isinf", "isfinite"),
+        )
+    },
+    **{name: _math(name, overflows=True) for name in ("exp", "expm1", "exp2", "sinh", "cosh")},
+    **{name: _math(name, np.isinf) for name in ("sin", "cos", "tan")},
+    **{name: _math(name, lambda x: x <= 0) for name in ("log2", "log10")},
+    **{name: _math(f"arc{name[1:]}") for name in ("atan", "atan2", "asinh")},
+    **{name: _math(f"arc{name[1:]}", lambda x: abs(x) > 1) for name in ("asin", "acos")},
+    **{name: functools.partial(_to_integer, name) for name in ("floor", "ceil", "trunc")},
+    "acosh": _math("arccosh", lambda x: x < 1),
+    "atanh": _math("arctanh", lambda x: abs(x) >= 1),
+    "sqrt": _math("sqrt", lambda x: x < 0),
+    "log": _log,
+    "log1p": _math("log1p", lambda x: x <= -1),
+    "lgamma": _math("gammaln", _is_pole),
+    "gamma": _math("gamma", _is_pole, overflows=True),
+    "pow": _math("power", _bad_power, overflows=True),
+    "fmod": _math("fmod", lambda x, y: np.isinf(x) & (y == y) | (y == 0) & (x == x)),
+    "hypot": _hypot,
+    "dist": lambda p, q: _hypot(*(a - b for a, b in zip(p, q, strict=True))),
+}
+_ON_TRACED_ARGUMENTS: dict[Any, Callable[..., Any]] = {
+    **{getattr(math, name): function for name, function in _MATH.items()},
+    float: lambda x: _builtin(x, REAL),
+    bool: lambda x: _builtin(x, BOOL),
+    int: functools.partial(_to_integer, "trunc"),
+    round: _round,
+}
+_ALWAYS: dict[Any, Callable[..., Any]] = {
+    max: functools.partial(_extreme, max, operator.gt),
+    min: functools.partial(_extreme, min, operator.lt),
+    any: _any,
+    all: functools.partial(_any, negated=True),
+    range: _range,
+    super: _super,
+    isinstance: lambda value, classes: isinstance(example(value), _classes(classes)),
+    hasattr: lambda value, name: hasattr(example(value), name),
+    callable: lambda value: callable(original(value)),
+    np.isscalar: lambda value: np.isscalar(example(value)),
+    np.iterable: lambda value: np.iterable(example(value)),
+    copy.copy: _copy,
+    copy.deepcopy: _deepcopy,
+}
+_REPLACEMENTS: dict[int, Any] = {
+    **{id(plain): Replacement(plain, traced) for plain, traced in _ON_TRACED_ARGUMENTS.items()},
+    **{id(plain): Replacement(plain, traced, always=True) for plain, traced in _ALWAYS.items()},
+    **{
+        id(getattr(builtins, name)): Barred(Untraceable(f"it calls {name}()"))
+        for name in (
+            *("print", "input", "open", "breakpoint", "eval", "exec", "globals", "vars"),
+            *("type", "id", "__build_class__"),
+        )
+    },
+}
+BUILTINS = {name: _REPLACEMENTS.get(id(value), value) for name, value in vars(builtins).items()}
+
+
+def replacement(function: Any) -> Any:
+    """The stand-in for one of the functions above, or None."""
+    return _REPLACEMENTS.get(id(function))
+
+
+def vectorized(function: Callable[..., Any], settings: np.vectorize) -> Callable[..., Any]:
+    """`np.vectorize(function)`, as long as its results need no conversion."""
+
+    def call(*args: Any) -> Any:
+        if settings.signature or settings.excluded or settings.otypes not in (None, "d"):
+            raise Untraceable("np.vectorize with these options is not traced")
+        arrays = [as_array(array) for array in np.broadcast_arrays(*map(as_array, args))]
+        results = [function(*row) for row in zip(*(array.ravel().tolist() for array in arrays))]
+        dtype = REAL if settings.otypes else as_array(results[0]).dtype
+        return as_array(results).astype(dtype).reshape(arrays[0].shape)
+
+    return call
