@@ -102,7 +102,7 @@ def matrices_of(model: FiniteModel, n_steps: int = 0) -> Matrices:
     if not isinstance(matrices, Matrices):
         raise TypeError(
             f"model must be a finite model with known matrices, got a {type(model).__name__} "
-            "without them; build it with DiscreteModel.from_matrices(initial, transition, potential)"
+            "without them; build it with DiscreteModel.from_matrices"
         )
     check_whole_number("n_steps", n_steps, least=0)
     if matrices.horizon is not None and n_steps > matrices.horizon:

@@ -1,0 +1,23 @@
+"""Guarantees on the error of a particle estimate that hold at every population size.
+
+The inequalities are those of Del Moral and Rio, "Concentration inequalities for mean field
+particle models". They need a positive potential, and particles that move independently given the
+last generation: `"multinomial"` and `"moran"` selection, or accept-reject at any epsilon, applied
+at every step. They do not cover weighted or systematic selection, or time-step bias. They are
+guarantees, not error bars: even the sharpest is about one and a half times the true quantile.
+"""
+
+from .bounds import VacuousBoundWarning, concentration_bound, particles_needed
+from .constants import general_constants, sharp_constants
+from .inequalities import Constants
+from .mixing import Mixing
+
+__all__ = [
+    "Constants",
+    "Mixing",
+    "VacuousBoundWarning",
+    "concentration_bound",
+    "general_constants",
+    "particles_needed",
+    "sharp_constants",
+]
