@@ -6,7 +6,7 @@ written in terms of ufuncs. An option that is not written here makes the call un
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -125,7 +125,7 @@ def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
     return _array(array[key] if isinstance(array, Array) else indexing.take(array, *key))
 
 
-def _polyval(p: Any, x: Any) -> Any:
+def polyval(p: Any, x: Any) -> Any:
     x = as_array(x)
     result = _full_like(x, 0)
     for coefficient in as_array(p.coeffs if isinstance(p, np.poly1d) else p):
@@ -148,6 +148,15 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 def _sinc(x: Any) -> Any:
     angle = np.pi * _where(as_array(x) == 0, 1e-20, x)
     return np.sin(angle) / angle
+
+
+def choose(n: Any, k: Any) -> Any:
+    """The binomial coefficient, for a constant k. Each partial product is whole if n is."""
+    count, n = operator.index(k), as_array(n)
+    result = _full_like(n, count >= 0, REAL)
+    for taken in range(count):
+        result = result * (n - taken) / (taken + 1)
+    return _where(n >= count, result, 0.0)
 
 
 def _fill_diagonal(a: Array, val: Any) -> None:
@@ -202,7 +211,7 @@ _NUMPY: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("round", "around"), _round),
     "diff": _diff,
     "take": _take,
-    "polyval": _polyval,
+    "polyval": polyval,
     "isclose": _isclose,
     "allclose": lambda *args, **kwargs: _isclose(*args, **kwargs).all(),
     "array_equal": lambda a, b: as_array(a).shape == as_array(b).shape and np.all(as_array(a) == b),
@@ -251,30 +260,29 @@ _LINALG: dict[str, Callable[..., Any]] = {
     "inv": lambda a: linear_algebra.solve(a, np.eye(len(a))),
 }
 _SCIPY_SPECIAL: dict[str, Callable[..., Any]] = {
+    "comb": choose,
     "logsumexp": folds.logsumexp,
     "softmax": folds.softmax,
     "log_softmax": lambda x, axis=None: as_array(x) - folds.logsumexp(x, axis, keepdims=True),
 }
-
-
-@cache
-def _by_function() -> dict[Any, Callable[..., Any]]:
-    return {
-        **{getattr(np, name): handler for name, handler in _NUMPY.items()},
-        **{getattr(np.linalg, name): handler for name, handler in _LINALG.items()},
-    }
+_BY_IDENTITY = {
+    **{id(getattr(np, name)): handler for name, handler in _NUMPY.items()},
+    **{id(getattr(np.linalg, name)): handler for name, handler in _LINALG.items()},
+}
 
 
 def call_function(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call one of NumPy's or SciPy's functions on arguments that may be traced."""
     name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
-    special = module.startswith("scipy.special")
-    handler = _SCIPY_SPECIAL.get(name) if special else _by_function().get(function)
+    if module.startswith("scipy.special"):
+        handler = _SCIPY_SPECIAL.get(name)
+    else:
+        handler = _BY_IDENTITY.get(id(function))
     structural = handler and name in _STRUCTURAL and args and isinstance(args[0], Array)
     writes = handler and isinstance(kwargs.get("out"), Array)
     if not (structural or writes or constants.varies((*args, *kwargs.values()))):
         return constants.call_concretely(function, args, kwargs)
     if handler is None:
-        raise Untraceable(f"{module}.{name} is not traced")
+        raise Untraceable(f"{module}.{name or type(function).__name__} is not traced")
     result = handler(*args, **{key: value for key, value in kwargs.items() if key != "out"})
     return result if kwargs.get("out") is None else ufuncs.store(kwargs["out"], result)

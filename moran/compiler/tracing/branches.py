@@ -52,7 +52,7 @@ def trace_call(
     """
     start = None if rng is None else rng.position
     ends = []
-    with Proxies() as proxies:
+    with Proxies() as proxies, np.errstate(all="ignore"):
 
         def run() -> Any:
             if rng is not None:

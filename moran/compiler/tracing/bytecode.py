@@ -34,6 +34,8 @@ def survey(code: CodeType, outer_cells: frozenset[str] | None = None) -> Survey:
             op == "PUSH_EXC_INFO" and following.opname == "POP_TOP"
         ):
             reason = "it catches exceptions, which a traced value would not raise"
+        elif "JUMP_BACKWARD" in op and target == instruction.offset:
+            reason = "it loops forever"  # and runs no line that could be counted
         elif "JUMP_BACKWARD" in op:
             loops |= next(i for i in instructions if i.offset >= target).opname != "FOR_ITER"
         if reason and not obstacle:

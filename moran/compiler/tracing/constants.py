@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from moran.compiler.tracing import array_functions, indexing, ufuncs
-from moran.compiler.tracing.errors import Untraceable
 from moran.compiler.tracing.values import BOOL, INT, REAL, Traced, as_array
 
 MAX_DISTINCT_NODES = 512
 MAX_NODES = 2**16
+
+
+def _as_method(function: Any) -> Any:
+    return lambda *args, **kwargs: array_functions.call_function(function, args, kwargs)
 
 
 class KnownArray(np.ndarray):
@@ -28,20 +31,18 @@ class KnownArray(np.ndarray):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return ufuncs.call_ufunc(ufunc, method, args, kwargs)
 
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return array_functions.call_function(function, args, kwargs)
+
     def copy(self, order: Any = "C") -> Any:
         return lift(np.array(self, order=order))
 
     def astype(self, *args: Any, **kwargs: Any) -> Any:
         return lift(np.asarray(self).astype(*args, **kwargs))
 
-    def dot(self, *args: Any, **kwargs: Any) -> Any:
-        return array_functions.call_function(np.dot, (self, *args), kwargs)
-
-    def take(self, *args: Any, **kwargs: Any) -> Any:
-        return array_functions.call_function(np.take, (self, *args), kwargs)
-
-    def searchsorted(self, *args: Any, **kwargs: Any) -> Any:
-        return array_functions.call_function(np.searchsorted, (self, *args), kwargs)
+    dot, take, searchsorted, clip, mean, var, std = map(
+        _as_method, (np.dot, np.take, np.searchsorted, np.clip, np.mean, np.var, np.std)
+    )
 
 
 def known(value: Any) -> Any:
@@ -93,7 +94,7 @@ def lift(result: Any) -> Any:
 
 def _needs_few_nodes(array: np.ndarray) -> bool:
     return array.size <= MAX_DISTINCT_NODES or (
-        array.size <= MAX_NODES and np.count_nonzero(array) <= MAX_DISTINCT_NODES
+        array.size <= MAX_NODES and int(np.count_nonzero(array)) <= MAX_DISTINCT_NODES
     )
 
 
@@ -110,8 +111,6 @@ def call_concretely(function: Callable[..., Any], args: Any, kwargs: dict[str, A
 
 def read_only(array: np.ndarray) -> KnownArray:
     """A view of an array that outlives the call, and that a trace must therefore not change."""
-    if array.dtype == object and not varies(array):
-        raise Untraceable("it uses an array of Python objects")
     view = array.view(KnownArray)
     view.flags.writeable = False
     return view

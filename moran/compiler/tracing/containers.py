@@ -42,10 +42,9 @@ class _Sequence:
             return kind(rows.tolist())
         if self._table is not None:
             return indexing.take(self._table, index)
-        for position, item in enumerate(self):  # each other kind of entry gets a path of its own
-            if (index == position) | (index == position - len(self)):
-                return item
-        raise IndexError("index out of range")
+        position = Scalar(indexing.checked_position(index.node, len(self)))
+        # Each entry of any other kind gets a path of its own.
+        return next((item for k, item in enumerate(self[:-1]) if position == k), self[-1])
 
 
 class FrozenTuple(_Sequence, tuple):  # type: ignore[misc]

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from operator import and_, invert, or_, xor
+from typing import Any
 
 from moran.compiler.graph import ONE, ZERO, Node, Operand, apply, constant, select
 from moran.compiler.operations import FROM_NUMPY
@@ -156,10 +158,10 @@ ON_INTEGERS: dict[str, Callable[..., Node]] = {
         )
     },
 }
-ON_MASKS: dict[str, Callable[..., Node]] = {
-    **dict.fromkeys(("logical_or", "bitwise_or", "add", "maximum", "fmax"), Node.__or__),
-    **dict.fromkeys(("logical_and", "bitwise_and", "multiply", "minimum", "fmin"), Node.__and__),
-    **dict.fromkeys(("logical_xor", "bitwise_xor"), Node.__xor__),
-    **dict.fromkeys(("logical_not", "invert"), Node.__invert__),
-    "absolute": lambda x: x,
+ON_MASKS: dict[str, Any] = {
+    **dict.fromkeys(("logical_or", "bitwise_or", "add", "maximum", "fmax"), or_),
+    **dict.fromkeys(("logical_and", "bitwise_and", "multiply", "minimum", "fmin"), and_),
+    **dict.fromkeys(("logical_xor", "bitwise_xor"), xor),
+    **dict.fromkeys(("logical_not", "invert"), invert),
+    "absolute": as_mask,
 }

@@ -49,7 +49,8 @@ def _in_bounds(length: int) -> Check:
     return Check(error)
 
 
-def _position(index: Node, length: int) -> Node:
+def checked_position(index: Node, length: int) -> Node:
+    """The index counted from the start, provided that it is valid."""
     valid = (index >= -length) & (index < length) & is_whole(index)
     return require(select(index < 0, index + length, index), valid, _in_bounds(length), [index])
 
@@ -62,7 +63,8 @@ def _flat_positions(shape: tuple[int, ...], key: Sequence[Any]) -> np.ndarray:
     if not any(part is ... for part in key):
         key = (*key, ...)
     # NumPy arranges the result: it subscripts each axis's coordinates, a traced one by zeros.
-    axis, stand_ins = 0, []
+    axis = 0
+    stand_ins: list[Any] = []
     traced: dict[int, np.ndarray] = {}
     for part in key:
         if part is ... or part is None or isinstance(part, slice):
@@ -72,7 +74,7 @@ def _flat_positions(shape: tuple[int, ...], key: Sequence[Any]) -> np.ndarray:
         index = as_array(part)
         if index.dtype is BOOL:
             raise Untraceable("a condition is used as a subscript together with traced ones")
-        traced[axis] = each(lambda node, n=shape[axis]: _position(node, n), index.nodes)
+        traced[axis] = each(lambda node, n=shape[axis]: checked_position(node, n), index.nodes)
         stand_ins.append(np.zeros(index.shape, int))
         axis += 1
     strides = [math.prod(shape[k + 1 :]) for k in range(len(shape))]
@@ -213,7 +215,9 @@ class Selection:
     def spread_mask(self) -> np.ndarray:
         return self.mask.nodes[(..., *[None] * (self.whole.ndim - self.mask.ndim))]
 
-    def sum(self) -> Any:
+    def sum(self, axis: None = None, out: None = None) -> Any:
+        if axis is not None or out is not None:
+            self._unknown_length()
         kept = each(lambda m, x: select(m, as_real(x), ZERO), self.spread_mask(), self.whole.nodes)
         return Array(kept, REAL if self.whole.dtype is REAL else traced_dtype(int)).sum()
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from moran.compiler.tracing import array_functions, linear_algebra, ufuncs
+from moran.compiler.tracing import array_functions, constants, linear_algebra, ufuncs
 from moran.compiler.tracing.indexing import Selection
 from moran.compiler.tracing.values import BOOL, Array, Scalar, Traced, as_array, from_nodes
 
@@ -28,6 +28,11 @@ _LIKE_FUNCTIONS = {
     "std", "sum", "swapaxes", "take", "trace", "var",
 }
 # fmt: on
+_FOR_CONSTANTS = {"argsort", "nonzero"}
+
+
+def _call_plain(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return constants.call_concretely(function, args, kwargs)
 
 
 def _reshape(value: Traced, *shape: Any, **options: Any) -> Any:
@@ -69,6 +74,8 @@ def method(value: Traced, name: str) -> Any:
     # On an array of objects, a ufunc calls each element's method of its own name.
     if isinstance(value, Scalar) and isinstance(getattr(np, name, None), np.ufunc):
         return partial(getattr(np, name), value)
+    if name in _FOR_CONSTANTS and not constants.varies(value):
+        return partial(_call_plain, getattr(constants.concrete(value), name))
     if name not in _LIKE_FUNCTIONS:
         raise AttributeError(f"a traced value has no attribute {name!r}")
     function = getattr(np, name)

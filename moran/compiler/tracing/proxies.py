@@ -13,6 +13,7 @@ from __future__ import annotations
 import builtins
 import enum
 import functools
+import inspect
 import numbers
 import random
 import sys
@@ -53,6 +54,7 @@ _PURE_MODULES = frozenset({
     "collections", "dataclasses", "numbers", "copy", "fractions", "builtins", "bisect", "_bisect",
 })
 # fmt: on
+_ENDLESS = frozenset({"count", "cycle", "repeat"})
 
 
 class Proxies:
@@ -119,7 +121,9 @@ class Proxies:
         kind = type(value)
         if kind is set:
             return frozenset(value)
-        if hasattr(value, "_fields") or is_users(kind.__module__):
+        if hasattr(value, "_fields") and not _has_methods(kind):
+            return tuple.__new__(kind, map(self.of, value))
+        if is_users(kind.__module__):
             return UsersObject(value, self)
         if hasattr(value, "__missing__"):
             return Barred(Untraceable(f"it uses a {kind.__name__}, which changes when it is read"))
@@ -150,20 +154,22 @@ class Proxies:
             return python_functions.vectorized(self.of(value.pyfunc), value)
         if isinstance(value, type) and issubclass(value, BaseException):
             return value
-        named = isinstance(value, type | FunctionType | BuiltinFunctionType)
-        module = (value if named else kind).__module__ or "numpy"
-        if kind is FunctionType and value.__globals__.get("__name__", "").startswith("moran."):
+        named = isinstance(value, type) or inspect.isroutine(value)
+        module = getattr(value if named else kind, "__module__", None) or "builtins"
+        if module.startswith("moran.compiler"):
             return value
         if is_users(module) or kind is SimpleNamespace or kind.__name__ == "Namespace":
             return UsersObject(value, self)
         if module.startswith("scipy.stats") and hasattr(value, "rvs"):
             return densities.Distribution.of(value)
         name = getattr(value, "__name__", kind.__name__) if named else kind.__name__
+        if module.startswith("numpy.random") and name == "default_rng":
+            return _default_rng
         if module.startswith(("numpy.random", "random", "secrets")):
             return Barred(global_draw(f"{module.partition('._')[0]}.{name}"))
         if module.partition(".")[0] in NUMERICAL_LIBRARIES:
             return LibraryObject(value, self)
-        if kind is object or (named and module in _PURE_MODULES and name not in _IMPURE):
+        if kind is object or (named and module in _PURE_MODULES and name not in _ENDLESS):
             return value
         return Barred(Untraceable(f"it uses {module}.{name}, which may differ from call to call"))
 
@@ -201,7 +207,22 @@ class Proxies:
         return self._watch
 
 
-_IMPURE = frozenset({"count", "cycle", "repeat"})  # iterators that never end
+def _default_rng(seed: Any = None) -> None:
+    if seed is None:
+        raise global_draw("default_rng() with no seed")
+    raise Untraceable("it makes a random generator of its own")
+
+
+def _has_methods(record: type) -> bool:
+    """Whether the user has added behaviour to a named tuple."""
+    members = [member for base in record.__mro__[:-2] for member in vars(base).values()]
+    functions = [getattr(member, "fget", getattr(member, "__func__", member)) for member in members]
+    return any(
+        isinstance(function, FunctionType)
+        and is_users(function.__module__)
+        and function.__name__ != "__new__"
+        for function in functions
+    )
 
 
 def _owner(value: Any) -> Any:

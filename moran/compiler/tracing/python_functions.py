@@ -17,7 +17,8 @@ import numpy as np
 
 from moran.compiler.graph import FALSE, Check
 from moran.compiler.tracing import constants, ufuncs
-from moran.compiler.tracing.errors import Untraceable
+from moran.compiler.tracing.array_functions import choose
+from moran.compiler.tracing.errors import Refusal, Untraceable
 from moran.compiler.tracing.paths import given, require, spend
 from moran.compiler.tracing.stand_ins import Barred, UsersObject, original
 from moran.compiler.tracing.values import (
@@ -111,7 +112,12 @@ def _any(items: Iterable[Any], negated: bool = False) -> Any:
     found, iterator, end = FALSE, iter(items), object()
     while True:
         with given(~found):
-            item = next(iterator, end)
+            try:
+                item = next(iterator, end)
+            except Exception as error:
+                if found is FALSE or isinstance(error, Refusal | Untraceable):
+                    raise
+                raise Untraceable("it raises inside any() or all()") from error
         if item is end:
             break
         if isinstance(item, Scalar) and constants.varies(item):
@@ -124,7 +130,7 @@ def _any(items: Iterable[Any], negated: bool = False) -> Any:
 
 def _range(*args: Any) -> range:
     result = range(*args)
-    spend(len(result) // 8)
+    spend(1 + len(result) // 8)
     return result
 
 
@@ -170,9 +176,11 @@ def _math(name: str, outside: Any = None, overflows: bool = False) -> Callable[.
     def function(*args: Any) -> Scalar:
         reals = [_builtin(arg, REAL) for arg in args]
         result = _builtin(ufuncs.elementwise(name, *reals))
+        if outside:
+            result = _unless(result, outside(*reals), _DOMAIN)
         if overflows:
             result = _unless(result, np.isinf(result) & np.isfinite(as_array(reals)).all(), _RANGE)
-        return _unless(result, outside(*reals), _DOMAIN) if outside else result
+        return result
 
     return function
 
@@ -214,11 +222,12 @@ _MATH: dict[str, Callable[..., Any]] = {
     "sqrt": _math("sqrt", lambda x: x < 0),
     "log": _log,
     "log1p": _math("log1p", lambda x: x <= -1),
-    "lgamma": _math("gammaln", _is_pole),
+    "lgamma": lambda x: _math("gammaln", _is_pole)(np.where(x == -np.inf, np.inf, x)),
     "gamma": _math("gamma", _is_pole, overflows=True),
     "pow": _math("power", _bad_power, overflows=True),
     "fmod": _math("fmod", lambda x, y: np.isinf(x) & (y == y) | (y == 0) & (x == x)),
     "hypot": _hypot,
+    "comb": lambda n, k: _unless(_builtin(choose(n, k), INT), np.less(min(k, 0) or n, 0), _DOMAIN),
     "dist": lambda p, q: _hypot(*(a - b for a, b in zip(p, q, strict=True))),
 }
 _ON_TRACED_ARGUMENTS: dict[Any, Callable[..., Any]] = {

@@ -23,7 +23,7 @@ def _reader(values: Any) -> tuple[Callable[[Node], Node], int]:
         raise ValueError(f"a table must have one dimension, not {array.ndim}")
     if numbers is None:
         last = len(array) - 1
-        return lambda k: array.astype(REAL)[np.clip(Scalar(k), 0, last)].node, len(array)
+        return lambda k: array.astype(REAL)[np.clip(Scalar(k, INT), 0, last)].node, len(array)
     table = indexing.table_of(numbers)
     return lambda k: lookup(table, k), len(array)
 
@@ -88,3 +88,19 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
         return select(isnan(point), point if length > 1 else y0, result)
 
     return from_nodes(each(at, cast(as_array(x), REAL)), REAL)
+
+
+def spline(curve: Any, x: Any) -> Any:
+    """One of SciPy's piecewise polynomials, such as a `CubicSpline`, at traced points."""
+    knots = curve.x
+    if curve.c.ndim != 2:
+        raise Untraceable("a spline of vectors is not traced")
+    if curve.extrapolate == "periodic":
+        x = knots[0] + (x - knots[0]) % (knots[-1] - knots[0])
+    piece = np.clip(searchsorted(knots, x, "right") - 1, 0, len(knots) - 2)
+    offset = x - indexing.take(knots, piece)
+    result, *coefficients = indexing.take(curve.c, slice(None), piece)
+    for coefficient in coefficients:
+        result = result * offset + coefficient
+    defined = ~np.isnan(x) if curve.extrapolate else (x >= knots[0]) & (x <= knots[-1])
+    return np.where(defined, result, np.nan)

@@ -6,12 +6,12 @@ import copy
 import dataclasses
 import functools
 import inspect
-from types import FunctionType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from moran.compiler.tracing import array_functions, constants, ufuncs
+from moran.compiler.tracing import array_functions, constants, searching, ufuncs
 from moran.compiler.tracing.containers import refuse_change
 from moran.compiler.tracing.errors import Untraceable
 from moran.compiler.tracing.values import as_array
@@ -28,6 +28,7 @@ class Barred:
     """Something that a trace must not use. Merely naming it, on a path not taken, is harmless."""
 
     passes_through_proxies = True
+    _error: Exception
 
     def __init__(self, error: Exception) -> None:
         vars(self)["_error"] = error
@@ -101,18 +102,16 @@ class LibraryObject(_StandIn):
         target = self._original
         if isinstance(target, np.ufunc):
             return ufuncs.call_ufunc(target, "__call__", args, kwargs)
-        if constants.varies(args) and len(args) == 1:
-            if isinstance(target, type) and issubclass(target, np.generic):
-                return as_array(args[0]).astype(target)
-            if isinstance(target, np.poly1d):
-                return np.polyval(target.coeffs, as_array(args[0]))
-            if isinstance(target, np.polynomial.Polynomial):
-                offset, scale = target.mapparms()
-                return np.polyval(target.coef[::-1], offset + scale * as_array(args[0]))
-        if getattr(target, "__hash__", None) is None or kwargs.get("inplace"):
-            raise Untraceable(f"this call of a {type(target).__name__} is not traced")
+        if target is np.vectorize:
+            return self._proxies.of(np.vectorize(*args, **kwargs))
+        if len(args) == 1 and not kwargs and constants.varies(args):
+            result = _evaluate(target, args[0])
+            if result is not None:
+                return result
+        if kwargs.get("inplace") or (target is np.errstate and "raise" in kwargs.values()):
+            raise Untraceable("this call has effects that are not traced")
         if getattr(target, "__name__", "") in _RANDOM or "random_state" in kwargs:
-            raise Untraceable(f"{target.__name__} draws random numbers of its own")
+            raise Untraceable("this call may give another answer each time")
         return self._returned(array_functions.call_function(target, args, kwargs))
 
     def _returned(self, result: Any) -> Any:
@@ -156,6 +155,20 @@ class LibraryObject(_StandIn):
         return constants.read_only(self._original.toarray()) @ other
 
 
+def _evaluate(function: Any, x: Any) -> Any:
+    """A scalar type, polynomial or spline at a traced point; None for any other function."""
+    if isinstance(function, type) and issubclass(function, np.generic):
+        return as_array(x).astype(function)
+    if isinstance(function, np.poly1d):
+        return array_functions.polyval(function.coeffs, x)
+    if isinstance(function, np.polynomial.Polynomial):
+        offset, scale = function.mapparms()
+        return array_functions.polyval(function.coef[::-1], offset + scale * as_array(x))
+    if any(kind.__name__ == "PPoly" for kind in type(function).__mro__):
+        return searching.spline(function, as_array(x))
+    return None
+
+
 def _parts(key: Any) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
 
@@ -171,7 +184,17 @@ class UsersObject(_StandIn):
                 return of(attribute.fget)(self)
             if isinstance(attribute, functools.cached_property):
                 return of(attribute.func)(self)
-        return of(getattr(target, name))
+        value = getattr(target, name)
+        if isinstance(value, BuiltinMethodType) and value.__self__ is target:
+            return self._inherited(name)
+        return of(value)
+
+    def _inherited(self, name: str) -> Any:
+        """A method that is inherited from a builtin container."""
+        for container in (tuple, list, dict):
+            if isinstance(self._original, container):
+                return getattr(self._proxies.of(container(self._original)), name)
+        raise Untraceable(f"{type(self._original).__name__}.{name} is not written in Python")
 
     def _special(self, name: str, *args: Any, **kwargs: Any) -> Any:
         method = getattr(type(self._original), name, None)
@@ -179,10 +202,7 @@ class UsersObject(_StandIn):
             raise TypeError(f"{type(self._original).__name__} has no {name}")
         if isinstance(method, FunctionType):
             return self._proxies.of(method)(self, *args, **kwargs)
-        for container in (tuple, list, dict):
-            if isinstance(self._original, container):
-                return getattr(self._proxies.of(container(self._original)), name)(*args)
-        raise Untraceable(f"{type(self._original).__name__}.{name} is not written in Python")
+        return self._inherited(name)(*args)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         target = self._original

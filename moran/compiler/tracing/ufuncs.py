@@ -45,6 +45,7 @@ _SEE_SIGNED_ZERO = {"divide", "arctan2", "copysign", "signbit", "power", "float_
 def formula(name: str, *dtypes: np.dtype) -> tuple[Callable[..., Node], np.dtype]:
     """The ufunc of this name as a function of nodes of these dtypes, and the result's dtype."""
     common = common_dtype(dtypes)
+    dtype: np.dtype
     if name.startswith("logical_") or (common is BOOL and name in ON_MASKS):
         return lambda *nodes: ON_MASKS[name](*map(as_mask, nodes)), BOOL
     if common is not REAL and name in ON_INTEGERS:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from moran.compiler.tracing.paths import as_text, decide, spend
 BOOL, INT, REAL = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 _DTYPE_OF_KIND: dict[str, np.dtype] = {"b": BOOL, "i": INT, "u": INT, "f": REAL}
 
+if TYPE_CHECKING:
+    _op: Any = None  # how a type checker sees the operators
+
 
 class Traced:
     """What Scalar and Array share. `methods` gives them their operators and NumPy's methods."""
@@ -24,6 +27,11 @@ class Traced:
     passes_through_proxies = True
     dtype: np.dtype  # BOOL, INT or REAL: what the value would be in a plain run
     nodes: np.ndarray
+    if TYPE_CHECKING:
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __rpow__ = _op
+        __truediv__ = __rtruediv__ = __floordiv__ = __mod__ = __matmul__ = __rmatmul__ = _op
+        __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = __xor__ = _op
+        __neg__ = __abs__ = __invert__ = _op
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return ufuncs.call_ufunc(ufunc, method, args, kwargs)
