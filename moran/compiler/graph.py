@@ -202,12 +202,18 @@ def _identity(op: str, args: list[Node]) -> Node | None:
     first, last = args[0], args[-1]
     if op == "select":
         return args[1] if first is TRUE or args[1] is last else last if first is FALSE else None
+    if op == "multiply" and ZERO in args and any(map(_is_normal_draw, args)):
+        return ZERO  # a draw is finite, so a component without noise needs none
     if op in ("multiply", "logical_and", "logical_or"):
         neutral = ONE if op == "multiply" else TRUE if op == "logical_and" else FALSE
         return last if first is neutral else first if last is neutral else None
     if (op == "subtract" and last is ZERO) or (op == "divide" and last is ONE):
         return first
     return None
+
+
+def _is_normal_draw(node: Node) -> bool:
+    return node.op == "input" and node.value[0] == "normal"
 
 
 def select(condition: Operand, chosen: Operand, otherwise: Operand) -> Node:
@@ -242,7 +248,7 @@ def matrix_product(matrix: np.ndarray, vector: Sequence[Node]) -> list[Node]:
     result = []
     for row in matrix:
         total = ZERO
-        for k in np.flatnonzero(row):
+        for k in np.flatnonzero(row).tolist():
             weight = float(row[k])
             total = weight * vector[k] if total is ZERO else fma(weight, vector[k], total)
         result.append(total)

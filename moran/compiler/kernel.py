@@ -131,6 +131,15 @@ def _compile(source: _Source) -> tuple[int, Any, list[Table]]:
     return engine.get_function_address("kernel"), engine, list(tables)[given:]
 
 
+def _shared(order: Sequence[Node]) -> list[Node]:
+    """The nodes that are the same for all particles, and so are computed before their loop."""
+    own: set[Node] = set()
+    for node in order:
+        if (node.op == "input" and node.varying) or not own.isdisjoint(node.args):
+            own.add(node)
+    return [node for node in order if node not in own and not node.symbols]
+
+
 def _module(
     rows: dict[int, Node], log_gain: Node, layout: Noise, tables: dict[Table, int]
 ) -> ir.Module:
@@ -167,7 +176,7 @@ def _module(
         return builder.inttoptr(builder.bitcast(address, I64), POINTER), last
 
     emitter = emit.Emitter(builder, width, read, locate)
-    emitter.emit([node for node in order if not node.varying])
+    emitter.emit(_shared(order))
 
     def one_vector(first: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
         nonlocal index

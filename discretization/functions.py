@@ -1,0 +1,234 @@
+"""Users' functions: the state comes first, and every other argument goes by its name."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from discretization.context import Context, StateSpace, Value
+
+SPECIAL = ("t", "rng", "law", "following")
+LIBRARIES = ("numpy", "scipy", "math", "builtins", "_operator")
+EXPLOSIVE = 1e20  # a fault at a larger state is put down to the time step
+Range = Literal["finite", "below +inf", "above -inf"]
+
+
+class Vectorized:
+    """A model function that takes the whole population at once. See `moran.vectorized`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__ = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+
+class ModelFunction:
+    """A user's function, or a constant in its place, as a formula of `(x, context)`.
+
+    Args:
+        role: What the user calls it, for messages.
+        function: The function or constant.
+        shape: Of its value: a tuple, "state", or None for any.
+        states: How many leading arguments are states.
+        others: How many further arguments go by position.
+        takes: The special names that it may use.
+        values: What its values must be.
+        caught_later: Whether a value out of range is sure to fail a later check.
+    """
+
+    def __init__(
+        self,
+        role: str,
+        function: Any,
+        shape: tuple[int, ...] | Literal["state"] | None = None,
+        *,
+        states: int = 1,
+        others: int = 0,
+        takes: Collection[str] = ("t", "law"),
+        values: Range = "finite",
+        caught_later: bool = False,
+    ) -> None:
+        self.role, self.function, self.shape = role, function, shape
+        self.range, self.caught_later, self.states = values, caught_later, states
+        self.constant: np.ndarray | None = None
+        self.leading: list[str] = []
+        self.named: dict[str, inspect.Parameter] = {}
+        if not callable(function):
+            self.constant = real_array(function, f"{role} must be a function or numbers")
+            if not self._in_range(self.constant):
+                raise ValueError(f"{role} must be {self.range} and not NaN, but is {function!r}")
+        elif not _from_library(function):
+            self._read_signature(states + others, takes)
+
+    def _read_signature(self, count: int, takes: Collection[str]) -> None:
+        arguments = list(inspect.signature(self.function).parameters.values())
+        leading = [a for a in arguments if a.kind <= a.POSITIONAL_OR_KEYWORD][:count]
+        if len(leading) < count and not any(a.kind == a.VAR_POSITIONAL for a in arguments):
+            raise TypeError(
+                f"{self.role} must take {count} positional argument(s), the state first, "
+                f"but takes {[a.name for a in arguments]}"
+            )
+        for argument in leading:
+            if argument.default is not argument.empty:
+                raise ValueError(
+                    f"{self.role}: `{argument.name}` stands where the state or reading goes, so it "
+                    f"cannot have a default ({argument.default!r}). Put the state first."
+                )
+            if argument.name in SPECIAL[:3]:
+                raise ValueError(
+                    f"{self.role}: `{argument.name}` stands where the state or reading goes. "
+                    f"Put the state first, as in f(x, {argument.name})."
+                )
+        self.leading = [argument.name for argument in leading]
+        for argument in arguments[len(leading) :]:
+            if argument.name in SPECIAL and argument.name not in takes:
+                raise ValueError(
+                    f"{self.role} cannot take `{argument.name}`. Beside parameters, it may take "
+                    f"{', '.join(f'`{name}`' for name in takes) or 'nothing'}."
+                )
+            if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+                self.named[argument.name] = argument
+
+    def takes(self, name: str) -> bool:
+        return name in self.named
+
+    @property
+    def is_zero(self) -> bool:
+        return self.constant is not None and not self.constant.any()
+
+    def expected_shape(self, space: StateSpace) -> tuple[int, ...] | None:
+        return space.shape if isinstance(self.shape, str) else self.shape
+
+    def positioned(self, args: list[Any], named: Mapping[str, Any]) -> tuple[list[Any], dict]:
+        """The arguments as Python wants them: some signatures allow no keywords."""
+        fixed = [n for n, a in self.named.items() if a.kind == a.POSITIONAL_ONLY]
+        keywords = {name: value for name, value in named.items() if name not in fixed}
+        return [*args, *(named[name] for name in fixed)], keywords
+
+    def evaluate(self, space: StateSpace, states: list, others: list, named: dict) -> np.ndarray:
+        """The plain function's value for one particle, whose states are unpacked."""
+        args = [*map(space.typed, states), *(np.array(other)[()] for other in others)]
+        if "following" in named:
+            named = {**named, "following": space.typed(named["following"])}
+        args, keywords = self.positioned(args, named)
+        return real_array(self.function(*args, **keywords), f"{self.role} must return numbers")
+
+    def __call__(self, x: Value, context: Context, *more: Value, following: Value = None) -> Value:
+        """The value at x. A state-shaped value comes back as a vector, like x."""
+        space = context.space
+        if self.constant is not None:
+            return self._conform(self.constant, space, broadcast=True)
+        special = {"t": context.t, "rng": context.rng, "law": context.law}
+        if following is not None:
+            special["following"] = space.unpack(following)
+        elif self.takes("following"):
+            raise TypeError(f"{self.role} needs `following`, the next state")
+        named = {n: special[n] if n in SPECIAL else context.values[n] for n in self.named}
+        states = [space.unpack(state) for state in (x, *more)[: self.states]]
+        value = context.call(self, states, list(more[max(self.states - 1, 0) :]), named)
+        value = self._conform(value, space)
+        condition, size = self._in_range(value), np.size(value)
+        detail = np.concatenate([np.ravel(value), x])
+        complaint = lambda where, seen: self._complain(where, seen[:size], seen[size:])
+        return context.require(value, condition, complaint, x, detail, implied=self.caught_later)
+
+    def _in_range(self, value: Value) -> Value:
+        if self.range == "finite":
+            return np.all(np.abs(value) < np.inf)
+        return np.all(value < np.inf if self.range == "below +inf" else value > -np.inf)
+
+    def _conform(self, value: Value, space: StateSpace, broadcast: bool = False) -> Value:
+        expected, shape = self.expected_shape(space), np.shape(value)
+        if expected is None:
+            return value
+        if broadcast and not shape:
+            value = np.broadcast_to(value, expected)
+        elif [n for n in shape if n != 1] != [n for n in expected if n != 1]:
+            wanted = f"the state's shape, {expected}" if self.shape == "state" else expected
+            raise ValueError(
+                f"{self.role} gives shape {shape}, but must give "
+                f"{f'shape {wanted}' if wanted == expected and expected else wanted or 'one number'}"
+            )
+        return np.reshape(value, -1 if self.shape == "state" else expected)[()]
+
+    def _complain(self, where: str, value: np.ndarray, x: np.ndarray) -> str:
+        shown = value.tolist() if value.size > 1 else value[0]
+        if x.size and np.abs(x).max() > EXPLOSIVE:
+            remedy = "The state has exploded: try a smaller dt, unless the process itself explodes."
+        else:
+            remedy = (
+                "If a step can leave the function's domain, extend the function, as in "
+                "np.sqrt(np.maximum(x, 0)), or try a smaller dt."
+            )
+        return f"{self.role} gave {shown} {where}, but must be {self.range} and not NaN. {remedy}"
+
+
+def _from_library(function: Any) -> bool:
+    """Such as np.sin or np.linalg.norm, whose other arguments are no parameters of a model."""
+    module = getattr(function, "__module__", None) or ""
+    return isinstance(function, np.ufunc) or module.partition(".")[0] in LIBRARIES
+
+
+def real_array(value: Any, rule: str) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{rule} in a regular array, but got {value!r}") from error
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{rule}, but got {value!r}")
+    return array.astype(np.float64)
+
+
+def parameter_values(
+    functions: Iterable[ModelFunction], params: Mapping[str, Any], inputs: Collection[str] = ()
+) -> dict[str, Any]:
+    """The value of every parameter that the functions take: from `params`, or its default."""
+    values = dict(params)
+    takers: dict[str, ModelFunction] = {}
+    functions = list(functions)
+    for function in functions:
+        for name, argument in function.named.items():
+            if name in SPECIAL:
+                continue
+            given = name in params or name in inputs
+            if given or argument.default is argument.empty:
+                takers.setdefault(name, function)
+            elif name not in values:
+                values[name], takers[name] = argument.default, function
+            elif not _same(values[name], argument.default):
+                raise ValueError(
+                    f"the parameter `{name}` has two defaults: {values[name]!r} in "
+                    f"{takers[name].role} and {argument.default!r} in {function.role}. "
+                    "Make them agree, or use two names."
+                )
+    for name in params:
+        if name in inputs:
+            raise ValueError(f"`{name}` is both in params and a column of inputs; give it once")
+        for function in functions:
+            if name in function.leading and name not in takers:
+                raise ValueError(
+                    f"params has `{name}`, but that is the state or reading of {function.role}"
+                )
+        if name not in takers:
+            raise ValueError(
+                f"params has `{name}`, which no model function takes as a parameter. "
+                f"They take: {', '.join(takers) or 'none'}."
+            )
+    for name, function in takers.items():
+        if name not in values and name not in inputs:
+            raise ValueError(
+                f"{function.role} takes `{name}`, which has no value. "
+                f"Give it a default, or pass params={{'{name}': ...}}."
+            )
+        if isinstance(values.get(name), Real) and np.isnan(float(values[name])):
+            raise ValueError(f"the parameter `{name}` of {function.role} must not be NaN")
+    return values
+
+
+def _same(first: Any, second: Any) -> bool:
+    return first is second or np.array_equal(first, second)

@@ -1,0 +1,80 @@
+"""Gaussian noise given by a standard deviation: a number, a vector or a matrix S, for S Z."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from discretization.context import Context, Value
+
+LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+
+
+def check_shape(role: str, noise: Value, size: int, of: str) -> None:
+    shape = np.shape(noise)
+    if len(shape) > 2 or shape[:1] not in ((), (size,)) or 0 in shape:
+        raise ValueError(
+            f"{role} has shape {shape}, but {of} has shape ({size},). It must be a number, "
+            f"a vector of shape ({size},) or a matrix of shape ({size}, m)."
+        )
+
+
+def draw(noise: Value, size: int, context: Context) -> Value:
+    """S Z, for fresh standard normals Z."""
+    if np.ndim(noise) == 2:
+        return noise @ context.rng.standard_normal(np.shape(noise)[1])
+    return noise * context.rng.standard_normal(size)
+
+
+def whiten(
+    noise: Value, vectors: Sequence[Value], present: Value = None
+) -> tuple[list[Value], Value]:
+    """Each vector in units of the noise, and the log of the density's normalising constant.
+
+    Components that are not `present` are left out: those that remain have their marginal law. If
+    the noise is singular, that log is not finite.
+    """
+    size = len(vectors[0])
+    keep = (lambda a, b: a) if present is None else (lambda a, b: np.where(present, a, b))
+    vectors = [keep(vector, 0.0) for vector in vectors]
+    constants = np.sum(keep(np.full(size, LOG_ROOT_TWO_PI), 0.0))
+    if np.ndim(noise) < 2:
+        scale = keep(np.abs(noise) * np.ones(size), 1.0)
+        inverse = 1 / scale
+        return [vector * inverse for vector in vectors], constants + np.sum(np.log(scale))
+    covariance = noise @ np.transpose(noise)
+    if present is not None:
+        covariance = np.where(present[:, None] & present[None, :], covariance, np.eye(size))
+    root = np.linalg.cholesky(covariance)
+    if isinstance(root, np.ndarray):
+        inverse = np.tril(np.linalg.inv(root))
+        whitened = [inverse @ vector for vector in vectors]
+    else:
+        whitened = [_forward_substitute(root, vector) for vector in vectors]
+    return whitened, constants + np.sum(np.log(np.diag(root)))
+
+
+def _forward_substitute(root: Value, vector: Value) -> Value:
+    solved: list[Value] = []
+    for k in range(len(vector)):
+        known = sum(root[k, j] * solved[j] for j in range(k))
+        solved.append((vector[k] - known) * (1 / root[k, k]))
+    return np.stack(solved)
+
+
+def log_density(noise: Value, residual: Value, present: Value = None) -> Value:
+    (whitened,), log_constant = whiten(noise, [residual], present)
+    return -0.5 * np.sum(whitened * whitened) - log_constant
+
+
+def is_singular(noise: np.ndarray) -> bool:
+    if noise.ndim == 2:
+        return bool(np.linalg.matrix_rank(noise) < len(noise))
+    return not noise.all()
+
+
+def check_level(noise: np.ndarray) -> None:
+    """Refuse a constant noise under which an observation has no density."""
+    if is_singular(noise) or (noise.ndim < 2 and (noise < 0).any()):
+        raise ValueError(
+            f"noise must be positive, or a matrix of full rank, but is {noise.tolist()}"
+        )

@@ -1,0 +1,59 @@
+"""The law of the first state: a point, a frozen SciPy law, or a function of `rng`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from discretization.context import Context, Field, StateSpace, Value
+from discretization.functions import ModelFunction, Vectorized, real_array
+
+
+class Initial:
+    """Particles start from `draw`, and then pass through `formula` if there is one."""
+
+    def __init__(self, initial: Any) -> None:
+        self.law = initial if hasattr(initial, "rvs") else None
+        self.functions: tuple[ModelFunction, ...] = ()
+        self.formula: Field | None = None
+        self.point = np.zeros(())
+        if isinstance(initial, Vectorized):
+            raise ValueError("initial cannot be vectorized: write it for one particle")
+        if self.law is None and callable(initial):
+            function = ModelFunction("initial", initial, "state", states=0, takes=("rng", "t"))
+            self.functions = (function,)
+            self.formula = lambda x, context: function(x[:0], context)
+        elif self.law is None:
+            rule = "initial must be a point, a frozen scipy.stats law or a function of rng"
+            if not np.isfinite(real_array(initial, rule)).all():
+                raise ValueError(f"initial must be finite, but is {initial!r}")
+            self.point = np.array(initial)
+
+    def space(self, values: Mapping[str, Any], t: float = 0.0) -> StateSpace:
+        """The shape and type of a state, from one throw-away draw."""
+        rng = np.random.default_rng(0)
+        example = self.point if self.law is None else self.law.rvs(random_state=rng)
+        for function in self.functions:
+            known = {**values, "rng": rng, "t": t}
+            args, keywords = function.positioned([], {name: known[name] for name in function.named})
+            example = function.function(*args, **keywords)
+        if real_array(example, "initial must give numbers").ndim > 1 or not np.size(example):
+            raise ValueError(
+                f"initial must give a number or a vector, but gives shape {np.shape(example)}"
+            )
+        return StateSpace(np.shape(example), np.asarray(example).dtype.kind in "biu")
+
+    def draw(self, rng: np.random.Generator, count: int, space: StateSpace) -> np.ndarray:
+        """States as the columns of an array, which may be a read-only broadcast."""
+        if self.law is None:
+            return np.broadcast_to(self.point.reshape(-1, 1), (space.size, count))
+        size = (count, *space.shape) if hasattr(self.law, "dist") else count
+        states = np.reshape(self.law.rvs(size=size, random_state=rng), (count, -1)).T
+        if not np.isfinite(states).all():
+            raise ValueError("initial must give finite states, but its law gave NaN or infinity")
+        return states
+
+    def one(self, context: Context) -> Value:
+        """One plain draw, as a vector."""
+        x = self.draw(context.rng, 1, context.space)[:, 0].astype(float)
+        return x if self.formula is None else self.formula(x, context)

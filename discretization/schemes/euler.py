@@ -1,0 +1,26 @@
+"""Euler-Maruyama, with the left-point rule for integrals: weak order 1."""
+
+import numpy as np
+
+from discretization import gaussian
+from discretization.context import Context, Field, Value
+from discretization.records import Dynamics
+from discretization.schemes.scheme import Scheme
+
+
+def step(dynamics: Dynamics, x: Value, context: Context) -> Value:
+    kick = gaussian.draw(dynamics.noise(x, context), len(x), context) * np.sqrt(context.dt)
+    return x + dynamics.drift(x, context) * context.dt + kick
+
+
+def left_point(f: Field, x: Value, following: Value, context: Context) -> Value:
+    return f(x, context) * context.dt
+
+
+def log_density(dynamics: Dynamics, x: Value, following: Value, context: Context) -> Value:
+    residual = following - x - dynamics.drift(x, context) * context.dt
+    scaled = gaussian.log_density(dynamics.noise(x, context), residual * context.dt**-0.5)
+    return scaled - 0.5 * len(x) * np.log(context.dt)
+
+
+EULER = Scheme("euler", 1, step, left_point, log_density)

@@ -1,0 +1,75 @@
+"""A discrete model taken apart into the stages that an engine applies to each particle.
+
+At every time n the order is: the readings stamped n; whatever is reported; what follows a reading
+(a reset); `weigh`, which is G_n(X_n); selection; and `move`, which may carry a weight of its own.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from discretization.context import Context, StateSpace, Value
+from discretization.functions import ModelFunction
+from discretization.grid import Grid
+from discretization.initial import Initial
+from discretization.records import Held, Observed
+
+# How a stage changes the weights, which decides how soon they are inspected.
+NOT_AT_ALL, GRADUALLY, SUDDENLY = range(3)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """`apply(x, context)` gives the new state and the gain in log-weight."""
+
+    apply: Callable[[Value, Context], tuple[Value, Value]]
+    weighs: int = NOT_AT_ALL
+    moves: bool = False  # selection happens just before stages that move
+
+
+@dataclass(frozen=True)
+class Visits:
+    """A stage, the steps at which it applies (sorted, with repeats), and a datum for each."""
+
+    stage: Stage
+    steps: np.ndarray
+    data: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Staging:
+    """A discrete model on its grid, with its data and the values of its parameters."""
+
+    space: StateSpace
+    names: tuple[str, ...] | None
+    initial: Initial
+    functions: tuple[ModelFunction, ...]
+    parameters: Mapping[str, Any]
+    grid: Grid
+    held: Mapping[Any, Held]  # found in `context.values` under the same keys
+    readings: Sequence[Visits]
+    after_readings: Sequence[Visits]
+    weigh: Stage | None
+    move: Stage
+    why_no_density: Callable[[], str | None]
+    # The log of the move's density times its weight, at (x, following).
+    log_density: Callable[[Value, Value, Context], Value]
+    # What a function of the state adds to its time integral in one step, given both ends.
+    integral: Callable[[Callable[..., Value], Value, Value, Context], Value]
+    counts_steps: bool = False  # whether `t` is the integer n
+
+
+def reading_visits(observed: Iterable[Observed], grid: Grid) -> tuple[list[Visits], list[Visits]]:
+    """The stages that apply readings, and those that follow them."""
+    readings, after = [], []
+    for record in observed:
+        steps, seen = grid.steps_at(record.times), ~np.isnan(record.data).all(axis=1)
+        if record.log_weight is not None:
+            weigh = lambda x, context, f=record.log_weight: (x, f(x, context.datum, context))
+            readings.append(Visits(Stage(weigh, SUDDENLY), steps[seen], record.data[seen]))
+        if record.after is not None:
+            reset = lambda x, context, f=record.after: (f(x, context), 0.0)
+            after.append(Visits(Stage(reset), np.unique(steps)))
+    return readings, after

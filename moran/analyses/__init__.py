@@ -1,0 +1,1 @@
+"""One file for each public call. What they share is in `common`."""

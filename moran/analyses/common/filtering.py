@@ -1,0 +1,88 @@
+"""A hidden signal with its observations and their records, checked and placed in time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from discretization.functions import ModelFunction
+from discretization.stages import Staging
+from moran.analyses.common.problem import (
+    Problem,
+    check_model,
+    component_names,
+    end_time,
+    output_times,
+)
+from moran.analyses.common.settings import Settings
+from moran.io.series import read_series
+from moran.io.timeline import Timeline
+from moran.models.observation import Observation
+
+
+def check_observation(observation: Any) -> None:
+    if not isinstance(observation, Observation):
+        raise TypeError(
+            f"observation must be one such as Readings or a ContinuousSensor, but is {observation!r}"
+        )
+
+
+@dataclass(frozen=True)
+class Filtering:
+    problem: Problem
+    times: np.ndarray  # the model times to report
+    coordinate: xr.Variable  # the same, as the user stamps them
+
+    @classmethod
+    def of(
+        cls,
+        process: Any,
+        observation: Any,
+        data: Any,
+        t_start: Any,
+        t_end: Any,
+        time_unit: Any,
+        times: Any,
+    ) -> "Filtering":
+        check_model(process, "process")
+        several = isinstance(observation, list | tuple)
+        if several and not (isinstance(data, list | tuple) and 0 < len(data) == len(observation)):
+            raise ValueError(
+                f"observation is a list of {len(observation)}, so data must be a list of as many "
+                "records"
+            )
+        observations, records = (observation, data) if several else ([observation], [data])
+        for each in observations:
+            check_observation(each)
+        series = [
+            read_series(r, f"data[{k}]" if several else "data") for k, r in enumerate(records)
+        ]
+        timeline = Timeline.of(t_start, time_unit, like=series[0].stamps)
+        names = component_names(process)
+        observed = [each.bind(own, timeline, names) for each, own in zip(observations, series)]
+        stamped = np.unique(np.concatenate([record.times for record in observed]))
+        end = np.inf if t_end is None else end_time(t_end, timeline)
+        if len(stamped) and stamped[-1] > end:
+            raise ValueError(
+                f"data runs to {timeline.describe(stamped[-1])}, past t_end at "
+                f"{timeline.describe(end)}; cut the data, or leave t_end out"
+            )
+        last = np.array([] if t_end is None else [end])
+        wanted = np.union1d(stamped, last) if times is None else output_times(times, timeline, end)
+        if not len(wanted):
+            raise ValueError("data is empty; to follow the signal without any, pass times or t_end")
+        coordinate = timeline.coordinate(wanted, [*(own.stamps for own in series), times, t_end])
+        return cls(Problem(process, timeline, [wanted, last], observed), wanted, coordinate)
+
+    def staging(self, settings: Settings, functions: Sequence[ModelFunction] = ()) -> Staging:
+        staging = self.problem.staging(settings, functions)
+        for function in staging.functions:
+            if function.takes("law"):
+                raise ValueError(
+                    f"{function.role} takes `law`, which a filter cannot supply: its particles "
+                    "follow the law given the data, not the law of the signal. Compute the mean "
+                    "field with simulate, and pass it in `inputs`."
+                )
+        return staging

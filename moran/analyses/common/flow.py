@@ -1,0 +1,154 @@
+"""One population taken through the engine, with its estimates and what should be said of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from discretization import ModelError
+from moran.analyses.common.execution import branch
+from moran.analyses.common.settings import Settings
+from moran.engine.native.families import COLLAPSE_BELOW
+from moran.engine.program import Moment, Program
+from moran.engine.run import Recorder, Run
+from moran.estimators.standard_errors import Estimates, from_families, with_spread
+from moran.warnings import ReliabilityWarning, SlowModelWarning
+
+# Where families miss part of the error, it comes from this many small independent populations.
+SHADOWS = 32
+SHADOW_SHARE = 256
+SMALLEST_SHADOW = 128
+
+
+class Flow:
+    """A run that reports at each of `steps`, once for each of the `moments`."""
+
+    def __init__(
+        self,
+        program: Program,
+        steps: np.ndarray,
+        settings: Settings,
+        seed: np.random.SeedSequence,
+        moments: Sequence[Moment] = ("filtered",),
+        recorders: Sequence[Recorder] = (),
+    ) -> None:
+        self.program, self.steps, self.moments, self.settings = program, steps, moments, settings
+        schedule, n, rule = (
+            program.schedule(steps, moments),
+            settings.n_particles,
+            settings.selection,
+        )
+        self.run = Run(program, schedule, n, rule, branch(seed, 0), settings.threads, recorders)
+        self.shadows: list[Run] = []
+        # Particles that share a `law`, or average over predecessors, interact across families.
+        if (program.takes_law or program.outputs.backward) and n >= COLLAPSE_BELOW:
+            size = max(n // SHADOW_SHARE, min(n, SMALLEST_SHADOW))
+            self.shadows = [
+                Run(program, schedule, size, rule, branch(seed, 1, k)) for k in range(SHADOWS)
+            ]
+        self._is_sum = np.concatenate(
+            [np.full(c.rows.stop - c.first, c.is_sum) for c in program.channels]
+        )
+
+    def advance(self, n_steps: int | None = None) -> "Flow":
+        """Run to the end, or through the reports of the first `n_steps` of `steps`."""
+        for run in (self.run, *self.shadows):
+            run.advance(None if n_steps is None else n_steps * len(self.moments))
+        return self
+
+    def restart_families(self) -> None:
+        for run in (self.run, *self.shadows):
+            run.population.restart_families()
+
+    def _read(self, run: Run) -> Estimates:
+        count = len(self.steps) * len(self.moments) if run.finished else run.n_reports
+        return from_families(run.reports, count, self._is_sum)
+
+    def estimates(self) -> Estimates:
+        """One row for each report so far: by step, and within a step by moment."""
+        main = self._read(self.run)
+        overflowed = np.isfinite(main.log_z) & ~np.isfinite(main.variance).all(axis=1)
+        if overflowed.any():
+            raise ModelError(
+                f"the moments overflowed at {self._time_of(overflowed.argmax())}. The state has "
+                "exploded: try a smaller dt, unless the process itself explodes."
+            )
+        if not self.shadows:
+            return main
+        at_least = None if self.program.takes_law else self._is_sum
+        return with_spread(main, [self._read(run) for run in self.shadows], self._ratio, at_least)
+
+    def log_z_variance_since(self, report: int, estimates: Estimates) -> float:
+        """Of the gain in log Z since the report at which the families were restarted."""
+        if not self.program.takes_law or not self.shadows:
+            return estimates.log_z_variance[-1]
+        others = [self._read(run) for run in self.shadows]
+        gains = [replace(other, log_z=other.log_z - other.log_z[report]) for other in others]
+        return with_spread(self._read(self.run), gains, self._ratio).log_z_variance[-1]
+
+    @property
+    def _ratio(self) -> float:
+        return self.shadows[0].population.n / self.settings.n_particles
+
+    def warnings(self, estimates: Estimates) -> list[Warning]:
+        program, record, found = (
+            self.program,
+            self.run.population.record,
+            plain_warning(self.program),
+        )
+        if self.run.extinct_at is not None:
+            return [
+                *found,
+                ReliabilityWarning(
+                    f"every particle had weight zero by {program.describe(self.run.extinct_at)}: each was "
+                    "killed, or cannot explain the data. The estimate of Z is 0, and there are no "
+                    "moments from then on. If the model allows survival, use more particles."
+                ),
+            ]
+        if np.isfinite(record["collapse_time"]):
+            found.append(
+                ReliabilityWarning(
+                    f"the population collapsed at {program.describe(record['collapse_time'])}, to "
+                    f"fewer than {COLLAPSE_BELOW} families; the effective sample size there was "
+                    f"{record['collapse_ess']:.3g}. Estimates may be far off, and standard errors "
+                    "that cannot be estimated are NaN. Use more particles."
+                )
+            )
+        elif len(slow := np.flatnonzero(estimates.long_memory[-1])):
+            found.append(
+                ReliabilityWarning(
+                    f"errors in {self._name_of(slow[0])} are forgotten very slowly, so its standard "
+                    "error has been widened and is only rough. Use more particles."
+                )
+            )
+        elif self.shadows and np.isnan(estimates.mean_variance[-1]).any():
+            found.append(
+                ReliabilityWarning(
+                    "some of the small populations that measure the error died out, so standard "
+                    "errors are NaN. Use more particles."
+                )
+            )
+        return found
+
+    def _time_of(self, report: Any) -> str:
+        step = self.steps[report // len(self.moments)]
+        return self.program.describe(self.program.staging.grid.clock(step)[0])
+
+    def _name_of(self, row: int) -> str:
+        channel = next(channel for channel in self.program.channels if row < channel.rows.stop)
+        names = self.program.staging.names
+        if channel.name == "x" and names:
+            return f"the component {names[row]!r}"
+        return f"{channel.name}[{row - channel.first}]" if channel.shape else channel.name
+
+
+def plain_warning(program: Program) -> list[Warning]:
+    if not program.plain:
+        return []
+    return [
+        SlowModelWarning(
+            f"{program.why_plain()}. It runs as plain Python, hundreds of times slower. Rewrite it, "
+            "or mark it with moran.vectorized if it can take the whole population."
+        )
+    ]

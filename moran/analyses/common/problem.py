@@ -1,0 +1,102 @@
+"""A model with its times and data, and the one road from there to the engine's stages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from discretization import DiscreteModel, discretize
+from discretization.functions import ModelFunction
+from discretization.initial import Initial
+from discretization.model import Occasion
+from discretization.records import Held, Observed
+from discretization.stages import Staging
+from moran.analyses.common.settings import Settings
+from moran.io.series import read_inputs
+from moran.io.timeline import Timeline
+
+DEFAULT_REPORTS = 101
+
+
+def check_model(model: Any, name: str = "model") -> None:
+    if not isinstance(model, DiscreteModel) and (
+        isinstance(model, str | type) or not hasattr(model, "lower")
+    ):
+        raise TypeError(
+            f"{name} must be a process, such as a Diffusion, a FeynmanKac model or a "
+            f"DiscreteModel, but is {model!r}"
+        )
+
+
+def component_names(model: Any) -> tuple[str, ...] | None:
+    return model.names if isinstance(model, DiscreteModel) else model.lower().names
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`stops` are model times that no step may cross. The run ends with them or with the data."""
+
+    model: Any
+    timeline: Timeline
+    stops: Sequence[np.ndarray]
+    observed: Sequence[Observed] = ()
+    initial: Initial | None = None  # in place of the model's own
+
+    def staging(self, settings: Settings, functions: Sequence[ModelFunction] = ()) -> Staging:
+        """`functions` are those of the outputs, which share the model's parameters."""
+        inputs = {}
+        if settings.inputs is not None:
+            times, columns = read_inputs(settings.inputs, self.timeline)
+            inputs = {name: Held(times, values) for name, values in columns.items()}
+        start = self.timeline.start
+        occasion = Occasion(start, self.stops, settings.params, inputs, functions, self.initial)
+        if isinstance(self.model, DiscreteModel):
+            if settings.dt is not None or settings.scheme != "euler":
+                raise ValueError("a DiscreteModel counts time in steps: give no dt and no scheme")
+            staging = self.model.in_steps(occasion, self.observed)
+        elif settings.dt is None:
+            raise ValueError("a diffusion needs a time step: pass dt, such as dt=0.01")
+        else:
+            observed = list(self.observed)
+            discrete = discretize(
+                self.model, settings.dt, scheme=settings.scheme, observation=observed, data=observed
+            )
+            staging = discrete.on_clock(occasion)
+        if staging.names and len(staging.names) != staging.space.size:
+            raise ValueError(
+                f"names has {len(staging.names)} entries, {staging.names}, but the state has "
+                f"{staging.space.size} component(s)"
+            )
+        return staging
+
+
+def output_times(
+    times: Any, timeline: Timeline, t_end: float = np.inf, name: str = "times"
+) -> np.ndarray:
+    """The user's times as sorted, distinct model times within the run."""
+    found = np.unique(timeline.to_model(times, name))
+    if not len(found):
+        raise ValueError(f"{name} must hold at least one time, but is empty")
+    if found[0] < timeline.start:
+        raise ValueError(
+            f"{name} has {timeline.describe(found[0])}, before the start at "
+            f"{timeline.describe(timeline.start)}"
+        )
+    if found[-1] > t_end + 4 * np.spacing(abs(t_end)):
+        raise ValueError(
+            f"{name} has {timeline.describe(found[-1])}, after t_end at {timeline.describe(t_end)}"
+        )
+    return found
+
+
+def end_time(t_end: Any, timeline: Timeline) -> float:
+    if np.ndim(t_end):
+        raise ValueError(f"t_end must be one time, but is {t_end!r}")
+    return float(output_times(t_end, timeline, name="t_end")[0])
+
+
+def spread_times(staging: Staging, count: int = DEFAULT_REPORTS) -> tuple[np.ndarray, np.ndarray]:
+    """At most `count` of the grid's own steps, both ends included, and their times."""
+    steps = np.unique(np.rint(np.linspace(0, staging.grid.n_steps, count)).astype(np.int64))
+    return steps, staging.grid.clock(steps)[0]

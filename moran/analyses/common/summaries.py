@@ -1,0 +1,76 @@
+"""The run behind `simulate` and `particle_filter`: a flow, summarised over time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from discretization.stages import Staging
+from moran.analyses.common.execution import branch
+from moran.analyses.common.flow import Flow
+from moran.analyses.common.request import Request
+from moran.analyses.common.settings import Settings
+from moran.engine.program import Moment, Program
+from moran.estimators.recorders import Outline, recorders_for
+from moran.estimators.standard_errors import Estimates
+from moran.io.results import channel_variables, component_coordinates
+from moran.io.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`variables` are over the reported times; the estimates have a row for each moment too."""
+
+    variables: dict[str, Any]
+    coords: dict[str, Any]
+    estimates: Estimates
+    moments: tuple[Moment, ...]
+    rows: np.ndarray  # for each reported time, its place among the steps
+    warnings: list[Warning]
+    chosen: dict[str, Any]
+
+    def at(self, moment: Moment) -> Estimates:
+        """A row for each step at which there were reports."""
+        return self.estimates.every(slice(self.moments.index(moment), None, len(self.moments)))
+
+
+def suffix_of(moment: Moment) -> str:
+    return "" if moment == "filtered" else f"_{moment}"
+
+
+def summarise(
+    staging: Staging,
+    timeline: Timeline,
+    times: np.ndarray,
+    wanted: np.ndarray,
+    request: Request,
+    settings: Settings,
+    seed: np.random.SeedSequence,
+) -> Summary:
+    """Report at the steps `wanted`, whose model times are `times`, and also at the last step."""
+    outputs = request.outputs(staging)
+    if "updated" in request.keep and (staging.move.weighs or not staging.counts_steps):
+        raise ValueError(
+            'keep="updated" is the law of X_n after G_n(X_n), so it needs a DiscreteModel whose '
+            "log_potential does not take `following`"
+        )
+    program = Program(staging, outputs, settings.compile, timeline.describe)
+    every: tuple[Moment, ...] = ("predicted", "filtered", "updated")
+    moments = tuple(moment for moment in every if moment == "filtered" or moment in request.keep)
+    steps, rows = np.unique(np.append(wanted, staging.grid.n_steps), return_inverse=True)
+    rows = rows[:-1]
+    outline = Outline(
+        program, settings.n_particles, branch(seed, 2), timeline, times, rows, moments
+    )
+    recorders = recorders_for(request.keep, request.quantiles, outline)
+    flow = Flow(program, steps, settings, seed, moments, recorders).advance()
+    estimates = flow.estimates()
+    chosen = {"method": "backward" if outputs.backward else "ancestral"} if outputs.sums else {}
+    coords = component_coordinates(staging)
+    summary = Summary({}, coords, estimates, moments, rows, flow.warnings(estimates), chosen)
+    for moment in moments:
+        own = summary.at(moment).every(rows)
+        summary.variables.update(channel_variables(program, own, suffix_of(moment)))
+    for recorder in recorders:
+        summary.variables.update(recorder.variables())
+    return summary

@@ -1,0 +1,87 @@
+"""The Feynman-Kac flow of a model."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Any, Literal, Unpack
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from moran.analyses.common.execution import Outcome, execute
+from moran.analyses.common.problem import Problem, check_model, end_time, output_times, spread_times
+from moran.analyses.common.request import Request
+from moran.analyses.common.settings import Options, Settings
+from moran.analyses.common.summaries import suffix_of, summarise
+from moran.estimators.recorders import RECORDED
+from moran.io.timeline import Timeline
+
+
+def simulate(
+    model: Any,
+    t_end: float,
+    *,
+    times: ArrayLike | None = None,
+    observe: Mapping[str, Callable[..., Any]] | None = None,
+    integrate: Mapping[str, Callable[..., Any]] | None = None,
+    method: Literal["ancestral", "backward"] | None = None,
+    quantiles: ArrayLike | None = None,
+    keep: str | Collection[str] | None = None,
+    **options: Unpack[Options],
+) -> xr.Dataset:
+    """Follow the mass Z_t and the normalised law eta_t of a model from time 0.
+
+    Args:
+        model: A process, a `FeynmanKac` model, or a `DiscreteModel`, whose time is in steps.
+        t_end: When to stop.
+        times: When to report. By default, at up to 101 of the grid's own times.
+        observe: Functions of the state by name, to average under eta_t.
+        integrate: Functions by name, whose integral from 0 to t is averaged under the weighted law
+            of paths. For a `DiscreteModel` that is the sum over steps 0 to n - 1, and a function
+            may take `following`.
+        method: For `integrate`. By default "backward" wherever there is a transition density and
+            selection, so that the variance grows like t; otherwise "ancestral", where it grows like
+            t^2.
+        quantiles: Probabilities at which to report `x_quantile`.
+        keep: More than summaries: "covariance", "particles", or for a `DiscreteModel` "updated",
+            the law and mass after G_n, in variables that end in `_updated`.
+        **options: The keywords that all calls share; see `Options`.
+
+    Returns:
+        `log_z`, `x_mean`, `x_variance`, `ess`, `families` and `jumps` over `time`, with a variable
+        for each entry of `observe` and `integrate`. Standard errors end in `_se`.
+    """
+    settings = Settings.of("simulate", options)
+    check_model(model)
+    request = Request.of(
+        {*RECORDED, "updated"},
+        keep=keep,
+        observe=observe,
+        integrate=integrate,
+        method=method,
+        quantiles=quantiles,
+    )
+    timeline = Timeline(0.0)
+    end = end_time(t_end, timeline)
+    wanted = None if times is None else output_times(times, timeline, end)
+    problem = Problem(model, timeline, [np.array([end]) if wanted is None else wanted])
+    return execute("simulate", partial(_simulate, problem, wanted, request), settings)
+
+
+def _simulate(
+    problem: Problem,
+    times: np.ndarray | None,
+    request: Request,
+    settings: Settings,
+    seed: np.random.SeedSequence,
+) -> Outcome:
+    staging = problem.staging(settings, request.functions)
+    steps, times = spread_times(staging) if times is None else (staging.grid.steps_at(times), times)
+    summary = summarise(staging, problem.timeline, times, steps, request, settings, seed)
+    masses = {}
+    for moment in summary.moments:
+        own, name = summary.at(moment).every(summary.rows), f"log_z{suffix_of(moment)}"
+        masses |= {name: ("time", own.log_z), f"{name}_se": ("time", own.log_z_se)}
+    time = times.astype(np.int64) if staging.counts_steps else times
+    dataset = xr.Dataset(masses | summary.variables, {"time": time, **summary.coords})
+    return Outcome(dataset, staging.parameters, summary.warnings, summary.chosen)

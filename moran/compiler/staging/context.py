@@ -1,0 +1,106 @@
+"""The context under which formulas build graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from discretization.context import Context, Value
+from discretization.functions import ModelFunction, Vectorized
+from moran.compiler import tracing
+from moran.compiler.graph import Check, Node, select
+from moran.compiler.staging.plain_calls import plain_call
+from moran.compiler.staging.verification import Call, Recording
+from moran.compiler.tracing import Refusal, Untraceable, as_mask, as_real, unwrap, wrap
+
+
+def real_nodes(value: Value) -> list[Node]:
+    return [as_real(node) for node in unwrap(value).flat]
+
+
+def shaped(nodes: Sequence[Node], shape: tuple[int, ...]) -> Value:
+    return wrap(np.array(nodes, object).reshape(shape))
+
+
+@dataclass
+class Ledger:
+    """What the contexts of one trace share."""
+
+    example: Callable[[Sequence[Node]], list[np.ndarray]]  # values of nodes at some real states
+    trace: bool = True
+    plain: dict[ModelFunction, str] = field(default_factory=dict)  # each with the reason
+    calls: list[Call] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class TracedContext(Context):
+    ledger: Ledger = None  # type: ignore[assignment]
+
+    def call(
+        self, function: ModelFunction, states: list[Value], others: list[Value], named: dict
+    ) -> Value:
+        ledger = self.ledger
+        if ledger.trace and function not in ledger.plain:
+            if not isinstance(function.function, Vectorized):
+                try:
+                    return self._trace(function, states, others, named)
+                except Untraceable as error:
+                    ledger.plain[function] = str(error)
+                except Refusal as error:
+                    raise ValueError(f"{function.role}: {error}") from None
+        return plain_call(function, self.space, states, others, named, ledger.example)
+
+    def _trace(self, function: ModelFunction, states: list, others: list, named: dict) -> Value:
+        def as_state(value: Value) -> Value:
+            return wrap(unwrap(value), integer=self.space.integer)
+
+        recorded = {name: Recording(named[name]) for name in ("rng", "law") if name in named}
+        given = named | recorded
+        if "following" in named:
+            given["following"] = as_state(named["following"])
+        args, keywords = function.positioned([*map(as_state, states), *others], given)
+        value = tracing.trace_call(function.function, args, keywords, rng=recorded.get("rng"))
+        value = shaped(real_nodes(value), np.shape(value))
+        self.ledger.calls.append(
+            Call(function, self.space, states, others, named | recorded, value, tracing.guard())
+        )
+        return value
+
+    def require(
+        self,
+        value: Value,
+        condition: Value,
+        complaint: Callable[[str, np.ndarray], str],
+        x: Value,
+        detail: Value = (),
+        *,
+        implied: bool = False,
+    ) -> Value:
+        def error(seen: np.ndarray) -> Exception:
+            return self.error(complaint, seen[0], seen[1 : 1 + len(x)], seen[1 + len(x) :])
+
+        # One entry carries the check. Constants stay as they are, so that zeros still fold away.
+        nodes = real_nodes(value)
+        k = next((k for k, node in enumerate(nodes) if node.op != "constant"), 0)
+        details = [node for part in (self.t, x, detail) for node in real_nodes(part)]
+        holds = as_mask(unwrap(condition).item())
+        nodes[k] = tracing.require(nodes[k], holds, Check(error, implied), details)
+        return shaped(nodes, np.shape(value))
+
+    def when(self, condition: Value, compute: Callable[[], Value], otherwise: Value) -> Value:
+        mask = as_mask(unwrap(condition).item())
+        with tracing.given(mask):
+            value = compute()
+        others = real_nodes(np.broadcast_to(otherwise, np.shape(value)))
+        return shaped(
+            [select(mask, *pair) for pair in zip(real_nodes(value), others)], np.shape(value)
+        )
+
+    def repeat(self, condition: Callable, body: Callable, state: tuple) -> tuple:
+        return self.rng.repeat(condition, lambda now, rng: body(now, self.but(rng=rng)), state)
+
+    def take(self, table: np.ndarray, *indices: Value) -> Any:
+        return tracing.take(table, *(wrap(real_nodes(i)[0], integer=True) for i in indices))

@@ -1,0 +1,129 @@
+"""A function that is not traced becomes one opaque node, so the rest of its step stays in NumPy."""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from discretization.context import StateSpace, Value
+from discretization.functions import ModelFunction, Vectorized, real_array
+from discretization.law import Law
+from moran.compiler.graph import Node, opaque
+from moran.compiler.tracing import as_real, guard, is_traced, unwrap, wrap
+
+current_law: ContextVar[Law] = ContextVar("current_law")  # set by whoever interprets the graph
+
+
+class Arguments:
+    """A call's traced arguments as one list of nodes, and the way back from their values."""
+
+    def __init__(self, states: list[Value], others: list[Value], named: dict[str, Any]) -> None:
+        self.counts, self.named = (len(states), len(states) + len(others)), named
+        self.names = [name for name, value in named.items() if is_traced(value)]
+        parts = [*states, *others, *(named[name] for name in self.names)]
+        self.whole = [getattr(part, "dtype", None) == np.int64 for part in parts]
+        self.shapes = [np.shape(part) for part in parts]
+        self.nodes = [as_real(node) for part in parts for node in unwrap(part).flat]
+        self.ends = np.cumsum([0] + [prod(shape) for shape in self.shapes]).tolist()
+
+    def rebuilt(self, values: np.ndarray) -> tuple[list, list, dict[str, Any]]:
+        """From one particle's values, or from a column of them for each particle."""
+        parts = [
+            values[lo:hi].reshape(shape + values.shape[1:]).astype(int if whole else float)[()]
+            for lo, hi, shape, whole in zip(self.ends, self.ends[1:], self.shapes, self.whole)
+        ]
+        first, second = self.counts
+        return (
+            parts[:first],
+            parts[first:second],
+            self.named | dict(zip(self.names, parts[second:])),
+        )
+
+
+def plain_call(
+    function: ModelFunction,
+    space: StateSpace,
+    states: list[Value],
+    others: list[Value],
+    named: dict[str, Any],
+    example: Callable[[Sequence[Node]], list[np.ndarray]],
+) -> Value:
+    arguments = Arguments(states, others, named)
+    # The function gets a real generator, which the step's own stream seeds.
+    seed = [unwrap(named["rng"].random()).item()] if "rng" in named else []
+    nodes = [*arguments.nodes, *seed]
+    expected = function.expected_shape(space)
+
+    def call(values: np.ndarray) -> np.ndarray:
+        """Values of shape (..., n), for n particles."""
+        special: dict[str, Any] = {}
+        if seed:
+            special["rng"] = np.random.default_rng(int(values[-1, 0] * 2**53))
+        if "law" in named:
+            special["law"] = current_law.get()
+        if isinstance(function.function, Vectorized):
+            return _all_at_once(function, space, arguments, values, special)
+        results = []
+        for column in values.T:
+            states, others, keywords = arguments.rebuilt(column)
+            results.append(function.evaluate(space, states, others, keywords | special))
+        return np.stack([result.reshape(results[0].shape) for result in results], axis=-1)
+
+    def trial() -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return call(
+                np.array(example(nodes)).reshape(len(nodes), -1) if nodes else np.empty((0, 1))
+            )
+
+    try:
+        first = trial()
+    except (ArithmeticError, ValueError, LookupError):
+        if expected is None:
+            raise
+        shape = expected  # it may never meet these states at this time; if it does, it raises then
+    else:
+        shape = first.shape[:-1]
+        if not np.array_equal(first, trial(), equal_nan=True):
+            raise ValueError(
+                f"{function.role} gave two values for the same arguments. It must keep no state, "
+                "and draw only from an `rng` argument, never from a global generator."
+            )
+
+    def flat(values: np.ndarray) -> np.ndarray:
+        result = call(values)
+        if prod(result.shape[:-1]) != prod(shape):
+            raise ValueError(f"{function.role} gives shape {result.shape[:-1]}, not {shape}")
+        return result.reshape(prod(shape), -1)
+
+    return wrap(np.array(opaque(flat, guard(), nodes, prod(shape)), object).reshape(shape))
+
+
+def _all_at_once(
+    function: ModelFunction,
+    space: StateSpace,
+    arguments: Arguments,
+    values: np.ndarray,
+    special: dict[str, Any],
+) -> np.ndarray:
+    """States get a last axis over the particles. Everything else is the same for all of them."""
+    states, _, each = arguments.rebuilt(values)
+    _, others, named = arguments.rebuilt(values[:, 0])
+    if "following" in named:
+        named["following"] = space.typed(each["following"])
+    args, keywords = function.positioned([*map(space.typed, states), *others], named | special)
+    result, count = function.function(*args, **keywords), values.shape[1]
+
+    def spread(part: Any) -> np.ndarray:
+        if isinstance(part, list | tuple):
+            return np.stack([spread(item) for item in part])
+        array = real_array(part, f"{function.role} must return numbers")
+        if array.ndim and array.shape[-1] != count:
+            raise ValueError(
+                f"{function.role} is vectorized, so the last axis of its value must run over the "
+                f"{count} particles, but it gives shape {array.shape}"
+            )
+        return np.broadcast_to(array, (*array.shape[:-1], count))
+
+    return spread(result)

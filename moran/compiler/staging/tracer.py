@@ -1,0 +1,134 @@
+"""Trace the stages of one model into updates, trying each user's function on real states."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from discretization.context import Value
+from discretization.law import Law
+from discretization.schedule import CLOCK_SIZE, Schedule
+from discretization.stages import Staging
+from moran.compiler.draws import TracedGenerator
+from moran.compiler.graph import Node, in_order, input_node, substitute
+from moran.compiler.interpreter import evaluate
+from moran.compiler.kernel import Noise, Update
+from moran.compiler.staging.context import Ledger, TracedContext, real_nodes, shaped
+from moran.compiler.staging.law import TracedLaw
+from moran.compiler.staging.plain_calls import current_law
+from moran.compiler.staging.verification import disagreements
+from moran.compiler.tracing import wrap
+
+EXAMPLES = 3  # real states on which each function is tried
+# Gives new values for some rows of a particle, by their numbers, and its gain in log-weight.
+Formula = Callable[[Value, TracedContext], tuple[Mapping[int, Value], Value]]
+
+
+def inputs(source: str, first: int, shape: tuple[int, ...]) -> Value:
+    """Consecutive entries of one of a kernel's sources, as a traced value."""
+    return shaped([input_node(source, first + k) for k in range(int(np.prod(shape)))], shape)
+
+
+def _bad_weight(where: str, gain: np.ndarray) -> str:
+    return f"the log-weight changed by {gain[0]} {where}; it must be below +inf and not NaN"
+
+
+class Tracer:
+    """Float parameters are run-time arguments. Others, such as counts and arrays, are constants.
+
+    Args:
+        staging: The model.
+        trace: False to leave every function as plain Python.
+        describe: Words a model time for messages.
+    """
+
+    def __init__(self, staging: Staging, trace: bool, describe: Callable[[float], str]) -> None:
+        self.staging, self.ledger = staging, Ledger(self.example, trace)
+        self.parameters = {
+            name: float(value)
+            for name, value in staging.parameters.items()
+            if isinstance(value, float | np.floating)
+        }
+        self.law = TracedLaw(staging.space, len(self.parameters))
+        values = {**staging.parameters}
+        values |= {name: inputs("parameter", k, ()) for k, name in enumerate(self.parameters)}
+        self.datum_start = CLOCK_SIZE
+        for key, held in staging.held.items():
+            values[key] = inputs("row", self.datum_start, held.values.shape[1:])
+            self.datum_start += held.values[0].size
+        t = wrap(input_node("row", 0), integer=staging.counts_steps)
+        self.context = TracedContext(
+            *(staging.space, values, t, inputs("row", 1, ()), None, None, self.law, describe),
+            self.ledger,
+        )
+        self._rng = np.random.default_rng(0)
+        self._schedule = Schedule(staging.grid, list(staging.held.values()), ())
+        self._row = self._schedule.shared_rows(np.zeros(1, int))[0]
+        self._states = np.array(staging.initial.draw(self._rng, EXAMPLES, staging.space), float)
+        self._noise: dict[tuple[str, int], np.ndarray] = {}
+
+    def update(self, formula: Formula, step: int = 0, datum: np.ndarray | None = None) -> Update:
+        """Trace a stage, and try it as at this step of the grid, with this datum."""
+        shared = self._schedule.shared_rows(np.array([step]))[0] if step else self._row
+        self._row = np.concatenate([shared[: self.datum_start], () if datum is None else datum])
+        size, ledger = self.staging.space.size, self.ledger
+        while True:
+            ledger.calls.clear()
+            context = self.context.but(
+                rng=TracedGenerator(),
+                datum=None if datum is None else inputs("row", self.datum_start, datum.shape),
+            )
+            x = inputs("state", 0, (size,))
+            rows, gain = formula(x, context)
+            gain = context.require(gain, gain < np.inf, _bad_weight, x, gain)
+            wrong = dict(disagreements(ledger.calls, self.example))
+            if not wrong:
+                break
+            ledger.plain |= wrong
+        nodes = {k: n for first, v in rows.items() for k, n in enumerate(real_nodes(v), first)}
+        changed = {k: node for k, node in nodes.items() if node is not input_node("state", k)}
+        return _with_noise_numbered(changed, real_nodes(gain)[0])
+
+    def advance_examples(self, update: Update, keep: int = 0) -> None:
+        """Take all but the first `keep` examples through a stage."""
+        rows = {k: node for k, node in update.rows.items() if k < len(self._states)}
+        moved = self._states.copy()
+        moved[list(rows)] = np.reshape(self.example(list(rows.values())), (-1, EXAMPLES))
+        usable = np.isfinite(moved).all(axis=0) & (np.arange(EXAMPLES) >= keep)
+        self._states = np.where(usable, moved, self._states)
+
+    def example(self, nodes: Sequence[Node]) -> list[np.ndarray]:
+        current_law.set(Law(self.staging.space, self._states, np.ones(EXAMPLES)))
+        return evaluate(nodes, self._example_input, np.ones(EXAMPLES, bool), checks=False)
+
+    def _example_input(self, source: str, k: int) -> Any:
+        if source in ("state", "partner"):
+            return self._states[k] if k < len(self._states) else self._states[-1]
+        if source == "row":
+            return self._row[k]
+        if source == "parameter":
+            if k < len(self.parameters):
+                return np.float64(list(self.parameters.values())[k])
+            return self.example([list(self.law.features)[k - self.law.first]])[0].mean()
+        if (source, k) not in self._noise:
+            words = self._rng.bit_generator.random_raw(EXAMPLES)
+            self._noise[source, k] = words if source == "word" else self._rng.normal(size=EXAMPLES)
+        return self._noise[source, k]
+
+
+def _with_noise_numbered(rows: dict[int, Node], gain: Node) -> Update:
+    """Number the draws that are really used from 0, so that the engine makes no others."""
+    used: dict[str, list[int]] = {source: [] for source in Noise._fields}
+    for node in in_order([*rows.values(), gain]):
+        if node.op == "input" and node.value[0] in used:
+            used[node.value[0]].append(node.value[1])
+    renamed = {
+        input_node(source, old): input_node(source, new)
+        for source in ("normal", "word")
+        for new, old in enumerate(sorted(used[source]))
+        if new != old
+    }
+    roots = [*rows.values(), gain]
+    *values, gain = substitute(roots, renamed) if renamed else roots
+    noise = Noise(len(used["normal"]), len(used["word"]), max(used["partner"], default=-1) + 1)
+    return Update(dict(zip(rows, values)), gain, noise)

@@ -1,0 +1,5 @@
+"""The compiled half of the engine. It knows no model: it calls block kernels by address.
+
+It is compiled once and cached on disk. All its state is in the arrays of `layout`, which Python
+owns, so a run can stop after any entry of its schedule and go on to the same bits.
+"""

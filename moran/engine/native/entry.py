@@ -1,0 +1,91 @@
+"""The two functions through which Python enters the compiled engine, without holding the GIL."""
+
+import hashlib
+import threading
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+from numba import types
+from numba.extending import intrinsic
+
+from discretization import schedule, stages
+from moran import compiler
+from moran.compiler.lanes import integers, native
+from moran.engine.native import layout, team
+from moran.engine.native.advance import advance_chunk
+from moran.engine.native.grid_loop import drive
+from moran.engine.native.weighted import jump, read_clocks
+
+_compiling = threading.Lock()
+
+
+class Entry(NamedTuple):
+    lead: Any  # (engine) -> Status; dismisses the helpers when it returns
+    work: Any  # (engine, thread); a helper, whose number is above 0, stays until dismissed
+
+
+@intrinsic
+def _engine_at(_: Any, address: Any) -> Any:
+    record = numba.from_dtype(layout.ENGINE)
+    return record(types.int64), lambda c, b, s, args: b.inttoptr(args[0], c.get_value_type(record))
+
+
+@native
+def _work(e: Any, thread: int) -> None:
+    signals, scratch = integers(e.signals, 0), e.scratch + 8 * thread * e.scratch_size
+    epoch = team.read_signal(signals, team.EPOCH)
+    while True:
+        for turn in range(e.n_chunks):
+            chunk = team.claim(e, thread, turn, epoch)
+            if chunk < 0:
+                continue
+            job = signals[team.JOB]  # safe to read, since it cannot end while a chunk is held
+            if job == layout.READ_CLOCKS:
+                read_clocks(e, chunk, scratch)
+            elif job == layout.JUMP:
+                jump(e, chunk)
+            elif job != layout.DISMISS:
+                advance_chunk(e, chunk, scratch, job == layout.CENSUS)
+            team.increment(signals, team.FINISHED)
+        if thread == 0 or team.read_signal(signals, team.JOB) == layout.DISMISS:
+            return
+        epoch = team.wait_past(signals, team.EPOCH, epoch)
+
+
+def _fingerprint() -> str:
+    """Numba's cache watches one file, but also the closure of what it compiles."""
+    root = Path(compiler.__file__).parent
+    sources = [
+        *Path(__file__).parent.glob("*.py"),
+        *(root / f"{name}.py" for name in ("emit", "graph", "kernel", "lanes", "streams")),
+        *root.glob("maths/*.py"),
+        *(Path(str(module.__file__)) for module in (schedule, stages)),
+    ]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
+
+
+@cache
+def _compile() -> Entry:
+    version = int(_fingerprint()[:15], 16)
+
+    def lead(address: int) -> int:
+        e = _engine_at(address)
+        status = drive(e)
+        team.share(e, layout.DISMISS)
+        return status.value + 0 * version
+
+    def work(address: int, thread: int) -> int:
+        _work(_engine_at(address), thread)
+        return 0 * version
+
+    return Entry(
+        numba.cfunc("int64(int64)", cache=True)(lead),
+        numba.cfunc("int64(int64, int64)", cache=True)(work),
+    )
+
+
+def entry() -> Entry:
+    with _compiling:
+        return _compile()

@@ -1,0 +1,154 @@
+"""Standard errors from one run: the spread between families of particles.
+
+Each particle carries an old and a young label, which its guests copy. Under the default rule the
+families' weighted sums are uncorrelated, so their squares add up to the variance of the estimate.
+Families die out, so the labels are renewed: young becomes old, and the variance of log Z that only
+the old ones saw goes into a bank.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from moran.compiler.graph import Node, fma
+from moran.compiler.kernel import LANES
+from moran.compiler.lanes import filled, labels, lanewise, load, native, reals, store, total
+from moran.engine.native import layout
+from moran.engine.native.layout import GROUPS, REPORT_CHANNEL, TALLY_CHANNEL, TALLY_HEAD
+from moran.engine.native.tally import family_column, merge, tally_at
+from moran.engine.native.team import share
+
+RENEW_BELOW = 64  # young families
+COLLAPSE_BELOW = 5  # old families
+CENSUSES_PER_RENEWAL = 32  # at most, roughly; a large population needs none at most rounds
+
+
+@lanewise
+def _add_two(result: Node, a: Node, x: Node, b: Node, y: Node) -> Node:
+    return fma(a, x, fma(b, y, result))
+
+
+_add_product = lanewise(lambda result, x, y: fma(x, y, result))
+_subtract = lanewise(lambda x, y: x - y)
+
+
+@native
+def _pool(e: Any, slot: int, column: int, channel: int) -> Any:
+    """By family, the normalised weight (`channel` < 0) or the sum of p (f - mean f)."""
+    pooled, shares = reals(e.merged, GROUPS * (channel >= 0)), reals(e.shares, GROUPS)
+    for chunk in range(e.n_chunks):
+        factor, shift = 0.0, shares[chunk]
+        if channel >= 0:
+            pivot = tally_at(e, chunk, slot)[TALLY_HEAD + channel * TALLY_CHANNEL + layout.PIVOT]
+            mean = reals(e.summary, channel * REPORT_CHANNEL)[layout.MEAN]
+            factor, shift = shares[chunk], shares[chunk] * (pivot - mean)
+        mass, sums = family_column(e, chunk, column), family_column(e, chunk, column + 1 + channel)
+        for g in range(0, GROUPS, LANES):
+            before = load(pooled, g) if chunk else filled(0.0)
+            store(pooled, g, _add_two(before, factor, load(sums, g), shift, load(mass, g)))
+    return pooled
+
+
+@native
+def _dot(first: Any, second: Any) -> float:
+    result = filled(0.0)
+    for g in range(0, GROUPS, LANES):
+        result = _add_product(result, load(first, g), load(second, g))
+    return total(result)
+
+
+@native
+def spread(e: Any, slot: int, column: int, count: int) -> float:
+    """After `merge`: each mean's variance into `summary`, and the chance of unrelatedness.
+
+    That is the chance that two particles, drawn by weight, are of different families, as a
+    fraction of its value at the start. Minus its log estimates the variance of log Z.
+    """
+    gaps, at_start = _pool(e, slot, column, -1), reals(e.shares, 0)
+    related, related_at_start = _dot(gaps, gaps), _dot(at_start, at_start)
+    for g in range(0, GROUPS, LANES):
+        store(gaps, g, _subtract(load(gaps, g), load(at_start, g)))
+    if related < 0.1:  # leave out a term of mean zero that only unequal groups have
+        related = related_at_start + _dot(gaps, gaps)
+    for k in range(count):
+        sums, summary = _pool(e, slot, column, k), reals(e.summary, k * REPORT_CHANNEL)
+        summary[layout.MEAN_VARIANCE] = _dot(sums, sums) / (1 - related)
+        summary[layout.WITH_LOG_Z] = _dot(sums, gaps) / (1 - related)
+    return max(1 - related, 0.0) / (1 - related_at_start) if e.n > 1 else 0.0
+
+
+@native
+def _change_in_shares(e: Any) -> float:
+    """After `spread`: the variance of what log Z has gained since this was last asked."""
+    gaps, last = reals(e.merged, 0), reals(e.last_gaps, 0)
+    squares = filled(0.0)
+    for g in range(0, GROUPS, LANES):
+        change = _subtract(load(gaps, g), load(last, g))
+        squares = _add_product(squares, change, change)
+        store(last, g, load(gaps, g))
+    return total(squares)
+
+
+@native
+def _families(e: Any, unrelated: float) -> float:
+    return 1 / (1 - unrelated * (1 - 1 / e.n))
+
+
+@native
+def _note_families(e: Any, families: float, time: float) -> None:
+    if families < COLLAPSE_BELOW <= e.fewest_families:
+        e.collapse_time, e.collapse_ess = time, e.ess
+    e.fewest_families = min(e.fewest_families, families)
+
+
+@native
+def write_report(e: Any, slot: int, column: int, time: float) -> None:
+    """After `merge`: the next row of `reports`."""
+    unrelated = spread(e, slot, column, e.n_channels)
+    _note_families(e, _families(e, unrelated), time)
+    report = reals(e.reports, e.n_reports * (layout.REPORT_HEAD + e.n_channels * REPORT_CHANNEL))
+    report[layout.LOG_Z] = e.log_offset + e.top + np.log(e.mass / e.n)
+    report[layout.LOG_Z_VARIANCE] = e.bank - np.log(unrelated)
+    report[layout.TERM_VARIANCE], e.term_bank = e.term_bank + _change_in_shares(e) / unrelated, 0.0
+    report[layout.ESS], report[layout.FAMILIES] = e.ess, _families(e, unrelated)
+    report[layout.FEWEST_FAMILIES], report[layout.RENEWALS] = e.fewest_families, e.renewals
+    report[layout.JUMPS] = e.jumps
+    for k in range(e.n_channels):
+        summary, memory = reals(e.summary, k * REPORT_CHANNEL), reals(e.memory, 2 * k)
+        summary[layout.UNDER_OLD], summary[layout.UNDER_YOUNG] = memory[0], memory[1]
+        for j in range(REPORT_CHANNEL):
+            report[layout.REPORT_HEAD + k * REPORT_CHANNEL + j] = summary[j]
+    e.n_reports += 1
+
+
+@native
+def _census(e: Any, label: int, count: int) -> float:
+    e.census_labels, e.census_channels = label, count
+    share(e, layout.CENSUS)
+    merge(e, 0, count)
+    return spread(e, 0, 0, count)
+
+
+@native
+def renew_if_few(e: Any, time: float) -> None:
+    """Just before a round: renew the labels if too few young families are left."""
+    e.suspense += 1 / e.ess
+    if e.suspense * RENEW_BELOW * CENSUSES_PER_RENEWAL < 1:
+        return
+    e.suspense = 0.0
+    if _families(e, _census(e, e.young, 0)) >= min(RENEW_BELOW, e.n / 3):
+        return
+    for generation in range(2):
+        unrelated = _census(e, e.young if generation else e.old, e.n_channels)
+        e.bank += np.log(unrelated) if generation else -np.log(unrelated)
+        change = _change_in_shares(e) / unrelated
+        e.term_bank += 0.0 if generation else change
+        _note_families(e, _families(e, unrelated), time)
+        for k in range(e.n_channels if e.renewals else 0):  # at first the labels are the same
+            variance = reals(e.summary, k * REPORT_CHANNEL)[layout.MEAN_VARIANCE]
+            if np.isfinite(variance):
+                reals(e.memory, 2 * k)[generation] += variance
+    e.renewals += 1
+    old, young = labels(e.old, 0), labels(e.young, 0)
+    for i in range(e.n):
+        old[i], young[i] = young[i], i % GROUPS

@@ -1,0 +1,128 @@
+"""The grid loop: run the schedule in spans, and between spans inspect the weights and select.
+
+An inspection that falls due waits until just before the next move. So a report always sees the
+population before a round, and nothing depends on where a run pauses.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from discretization.schedule import AVERAGE, REPORT
+from discretization.stages import SUDDENLY
+from moran.compiler.lanes import integers, native, reals
+from moran.engine.native import layout
+from moran.engine.native.advance import draw_noise
+from moran.engine.native.equal_weight import equal_weight_round
+from moran.engine.native.families import renew_if_few, write_report
+from moran.engine.native.layout import CACHE_LINE, STAGE_SIZE, Status
+from moran.engine.native.tally import merge
+from moran.engine.native.team import share
+from moran.engine.native.weighted import weighted_round
+
+LONGEST_WAIT = 16  # steps between inspections
+
+
+@native
+def _plan_span(e: Any) -> bool:
+    """Set `span_end`, and say whether an inspection follows."""
+    kinds, end, tallies, columns, reports = integers(e.kinds, 0), e.cursor, 0, 0, e.n_reports
+    inspect = False
+    while end < e.limit:
+        kind = kinds[end]
+        if kind < 0:
+            columns += (e.n_channels + 1) * (kind == REPORT)
+            reports += kind == REPORT
+            tallies += 1
+            if (
+                columns > e.n_columns
+                or reports > e.report_capacity
+                or tallies == layout.MOST_TALLIES
+            ):
+                break
+            e.fresh = True
+        else:
+            stage = integers(e.stages, kind * STAGE_SIZE)
+            inspect = e.due and stage[layout.MOVES]
+            if inspect or (stage[layout.ADDRESS] == 0 and end != e.applied):
+                break
+            if stage[layout.WEIGHS]:
+                e.fresh, e.countdown, e.since_round = False, e.countdown - 1, e.since_round + 1
+                at_once = stage[layout.WEIGHS] == SUDDENLY or e.rule == layout.ACCEPT_REJECT
+                e.due |= at_once or e.countdown <= 0
+        end += 1
+        if kind == AVERAGE:
+            break
+    e.span_end, e.span_gauge = end, inspect and not e.fresh
+    return inspect
+
+
+@native
+def _collect(e: Any) -> Status:
+    """Pool the tallies of the span just run, and move the cursor past it."""
+    kinds, slot, column, fault = integers(e.kinds, 0), 0, 0, e.span_end + 1
+    for chunk in range(e.n_chunks):
+        fault = min(fault, integers(e.faults, 0)[chunk * CACHE_LINE])
+    if fault <= e.span_end:
+        return Status.FAULT
+    for entry in range(e.cursor, e.span_end + e.span_gauge):
+        kind = kinds[entry]
+        if kind >= 0 and entry < e.span_end:
+            continue
+        merge(e, slot, e.n_channels if kind == REPORT else e.n_features * (kind == AVERAGE))
+        if e.top == -np.inf:
+            e.cursor = entry
+            return Status.EXTINCT
+        if kind == REPORT:
+            write_report(e, slot, column, reals(e.rows, entry * e.row_size)[0])
+            column += e.n_channels + 1
+        for k in range(e.n_features * (kind == AVERAGE)):
+            mean = reals(e.summary, k * layout.REPORT_CHANNEL)[layout.MEAN]
+            reals(e.parameters, e.first_law)[k] = mean
+        slot += 1
+    e.cursor = e.span_end
+    return Status.PAUSED
+
+
+@native
+def _inspect(e: Any) -> None:
+    e.due = False
+    if e.ess < e.threshold * e.n:
+        time = reals(e.rows, e.cursor * e.row_size)[0]
+        renew_if_few(e, time)
+        e.n_jumpers = 0
+        if e.rule == layout.WEIGHTED:
+            weighted_round(e)
+        else:
+            equal_weight_round(e)
+        e.fresh, e.jumps, e.last_gap, e.since_round = False, e.jumps + e.n_jumpers, e.since_round, 0
+        if e.round_capacity:
+            e.n_logged += e.n_jumpers
+            logged = reals(e.rounds, e.n_rounds * layout.ROUND_SIZE)
+            logged[0], logged[1], logged[2] = time, e.n_reports, e.n_logged
+            e.n_rounds += 1
+    e.countdown = min(max(max(e.last_gap, e.since_round) // 4, 1), LONGEST_WAIT)
+
+
+@native
+def drive(e: Any) -> Status:
+    """Go on from `cursor` until `limit`, a full buffer, or something that Python must handle."""
+    while e.cursor < e.limit and e.n_reports < e.report_capacity:
+        if e.round_capacity and (e.n_rounds == e.round_capacity or e.n_logged > e.log_capacity):
+            break
+        inspect = _plan_span(e)
+        if e.span_end > e.cursor or e.span_gauge:
+            share(e, layout.ADVANCE)
+            status = _collect(e)
+            if status != Status.PAUSED:
+                return status
+        elif not inspect:
+            for lo in range(0, e.padded, e.block):
+                kind, size = integers(e.kinds, 0)[e.cursor], min(e.block, e.padded - lo)
+                draw_noise(e, kind, lo, size, e.plain_noise + 8 * lo, e.padded)
+            return Status.NEEDS_PYTHON
+        if inspect:
+            if np.log(e.epsilon) + e.top > 1e-12:
+                return Status.EPSILON_TOO_LARGE
+            _inspect(e)
+    return Status.PAUSED

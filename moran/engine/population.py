@@ -1,0 +1,179 @@
+"""The arrays of one run, and the record through which the compiled engine finds them."""
+
+from math import isqrt, prod
+from typing import Any
+
+import numpy as np
+
+from moran.compiler.kernel import LANES
+from moran.compiler.lanes import TILE
+from moran.compiler.streams import STREAM_SIZE, new_streams
+from moran.engine.memory import require_memory
+from moran.engine.native import layout, team
+from moran.engine.native.advance import NOISE_ROW
+from moran.engine.native.families import COLLAPSE_BELOW
+from moran.engine.native.layout import CACHE_LINE, GROUPS
+from moran.engine.native.weighted import TABULATED_LOGS
+from moran.engine.program import Program
+from moran.selection import Rule
+
+SMALLEST_SPLIT = 4096  # particles; threads would spend longer meeting than working on fewer
+MOST_CHUNKS = 64
+BUFFER_BYTES = 1 << 23  # for the reports or snapshots of one slice
+LOGGED_ROUNDS = 4096
+# With `layout.PROGRESS`, all that a run needs to carry on.
+LASTING = (
+    *("state", "log_weight", "parameters", "streams", "own_stream"),
+    *("old", "young", "memory", "last_gaps"),
+)
+
+
+def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line. Pages that are never touched take no memory."""
+    raw = np.zeros(prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + raw.size - 64].view(dtype).reshape(shape)
+
+
+def _round_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
+class Population:
+    """Blocks and chunks depend on the model and N alone, so threads cannot change a result.
+
+    Args:
+        program: What the particles run.
+        n: Their number.
+        rule: How they are selected.
+        seed: Of all their randomness.
+        threads: The most that may work on them.
+        snapshot_rows: How many leading rows to copy out at each report, with the log-weights.
+        log_jumps: Whether to log who jumps onto whom.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        n: int,
+        rule: Rule,
+        seed: np.random.SeedSequence,
+        threads: int,
+        snapshot_rows: int = 0,
+        log_jumps: bool = False,
+    ) -> None:
+        space, operations = program.staging.space, program.operations
+        self.n, padded = n, _round_up(n, 2 * LANES)
+        block = 512 if space.size <= 2 else 256 if space.size <= 8 else 64
+        n_blocks = -(-padded // block)
+        n_chunks = min(1 << isqrt(4 * n // SMALLEST_SPLIT).bit_length() >> 1 or 1, MOST_CHUNKS)
+        self.threads = min(threads, n_chunks)
+        stride = padded + TILE * (padded % 256 == 0)  # rows a page apart would fight for the cache
+        noise_size = max(sum(operation.update.noise) for operation in operations)
+        plain_noise = max((sum(op.update.noise) for op in operations if not op.kernel), default=0)
+        channels, features = program.n_channels, program.n_features
+        n_columns = _round_up(max(channels + 1, 32), TILE)
+        report_size = layout.REPORT_HEAD + channels * layout.REPORT_CHANNEL
+        per_report = 8 * (report_size + (snapshot_rows and (snapshot_rows + 1) * padded))
+        capacity = min(max(BUFFER_BYTES // per_report, 1), 1024)
+        log_capacity = log_jumps * max(n, BUFFER_BYTES // 8)
+        tally_size = layout.TALLY_HEAD + layout.TALLY_CHANNEL * max(channels, features)
+        lists = (padded + n_chunks * LANES,)
+
+        shapes: dict[str, tuple[tuple[int, ...], Any]] = {
+            "state": ((channels + features, stride), float),
+            "log_weight": ((padded,), float),
+            "weight": ((padded,), float),
+            "spare": ((padded,), float),
+            "old": ((padded,), np.uint8),
+            "young": ((padded,), np.uint8),
+            "jumpers": (lists, np.int32),
+            "hosts": (lists, np.int32),
+            "guests": ((log_capacity + n + 1,), np.int32),
+            "hosts_of": ((log_capacity + n + 1,), np.int32),
+            "streams": ((n_blocks, STREAM_SIZE), np.uint64),
+            "own_stream": ((STREAM_SIZE,), np.uint64),
+            "scratch": ((self.threads, (NOISE_ROW + noise_size) * block), float),
+            "plain_noise": ((plain_noise, padded), float),
+            "signals": ((team.CLAIMS + n_chunks * CACHE_LINE,), np.int64),
+            "tallies": ((n_chunks, layout.MOST_TALLIES, tally_size), float),
+            "tables": ((n_chunks, 2, n_columns, GROUPS), float),
+            "last_gaps": ((GROUPS,), float),
+            "merged": ((2, GROUPS), float),
+            "shares": ((GROUPS + n_chunks,), float),  # the groups' at the start, then the chunks'
+            "summary": ((max(channels, features), layout.REPORT_CHANNEL), float),
+            "memory": ((channels, 2), float),
+            "lottery": ((n_chunks + 1, CACHE_LINE), float),
+            "faults": ((n_chunks, CACHE_LINE), np.int64),
+            "fault_noise": ((n_chunks, noise_size, LANES), float),
+            "parameters": ((len(program.parameters) + features,), float),
+            "stages": ((len(operations), layout.STAGE_SIZE), np.int64),
+            "reports": ((capacity, report_size), float),
+            "snapshots": ((capacity, snapshot_rows and snapshot_rows + 1, padded), float),
+            "rounds": ((LOGGED_ROUNDS * log_jumps, layout.ROUND_SIZE), float),
+        }
+        size = sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values())
+        require_memory(size, f"n_particles={n:,}", "Use fewer particles, or replicates of fewer.")
+        self.arrays = arrays = {name: _aligned(*spec) for name, spec in shapes.items()}
+        arrays["bounds"] = np.minimum(
+            np.arange(n_chunks + 1) * n_blocks // n_chunks * block, padded
+        )
+        arrays["channel_rows"] = np.arange(channels + features)
+        arrays["log_counts"] = np.log1p(np.arange(TABULATED_LOGS))
+        arrays["faults"][:, 0] = np.iinfo(np.int64).max
+        arrays["signals"][team.THREADS] = self.threads
+        arrays["shares"][:GROUPS] = (n // GROUPS + (np.arange(GROUPS) < n % GROUPS)) / n
+        arrays["parameters"][: len(program.parameters)] = list(program.parameters.values())
+        for entry, op in zip(arrays["stages"], operations):
+            kernel = (op.kernel.address, op.kernel.tables.ctypes.data) if op.kernel else (0, 0)
+            entry[:] = (*kernel, *op.update.noise, op.moves, op.weighs)
+
+        first, streams = (
+            np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, k)) for k in (0, 1)
+        )
+        drawn = new_streams(streams, n_blocks + 1)
+        arrays["own_stream"][:], arrays["streams"][:] = drawn[0], drawn[1:]
+        self.state, self.log_weight = arrays["state"][:, :n], arrays["log_weight"][:n]
+        self.state[: space.size] = program.staging.initial.draw(
+            np.random.default_rng(first), n, space
+        )
+        arrays["log_weight"][n:] = -np.inf
+
+        self._record = np.zeros(1, layout.ENGINE)
+        self.record = self._record[0]
+        observing = program.observe is not None and operations[program.observe].kernel
+        self.set(
+            **{name: array.ctypes.data for name, array in arrays.items()},
+            **rule.engine_settings(),
+            self=self._record.ctypes.data,
+            n=n,
+            padded=padded,
+            stride=stride,
+            block=block,
+            n_chunks=n_chunks,
+            n_rows=program.n_copied,
+            n_channels=channels,
+            n_features=features,
+            first_law=len(program.parameters),
+            scratch_size=arrays["scratch"].shape[1],
+            noise_size=noise_size,
+            n_columns=n_columns,
+            observing_stage=program.observe if observing else -1,
+            report_capacity=capacity,
+            snapshot_rows=snapshot_rows,
+            round_capacity=len(arrays["rounds"]),
+            log_capacity=log_capacity,
+        )
+        self.restart_families()
+
+    def set(self, /, **fields: Any) -> None:
+        for name, value in fields.items():
+            self.record[name] = value
+
+    def restart_families(self) -> None:
+        """Count errors from now on only, as at the end of a burn-in."""
+        labels = np.resize(np.arange(GROUPS, dtype=np.uint8), len(self.arrays["old"]))
+        self.arrays["old"][:] = self.arrays["young"][:] = labels
+        self.arrays["memory"][:] = self.arrays["last_gaps"][:] = 0
+        self.set(bank=0, suspense=0, renewals=0, fewest_families=max(self.n, COLLAPSE_BELOW))
+        self.set(term_bank=0, collapse_time=np.nan, collapse_ess=np.nan)

@@ -1,0 +1,207 @@
+"""A model made ready to run: its stages as kernels, and the rows that each particle has.
+
+The rows are the state, the sums along paths, the observed values and the features of `law`, in that
+order. A jump copies the first two kinds; the others are computed afresh whenever they are needed.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+
+from discretization.context import Field, Value
+from discretization.schedule import AVERAGE, REPORT, Item, Schedule
+from discretization.stages import NOT_AT_ALL, Stage, Staging, Visits
+from moran.compiler.graph import ZERO, Node, in_order, input_node
+from moran.compiler.kernel import Kernel, Noise, Update, compile_update
+from moran.compiler.staging.context import TracedContext, shaped
+from moran.compiler.staging.tracer import Formula, Tracer, inputs
+from moran.estimators.path_sums import PARTNERS, Predecessor, Term, backward_average
+
+Moment = Literal["predicted", "filtered", "updated"]  # before the readings, after them, after G_n
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What is averaged over the population beside the state."""
+
+    observe: Mapping[str, Field] = field(default_factory=dict)
+    sums: Mapping[str, Term] = field(default_factory=dict)
+    backward: bool = False  # whether sums take the backward recursion
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A named quantity, and the rows that hold it."""
+
+    name: str
+    first: int
+    shape: tuple[int, ...]
+    is_sum: bool = False
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.first, self.first + prod(self.shape))
+
+
+@dataclass(frozen=True)
+class Operation:
+    update: Update
+    kernel: Kernel | None  # None if it holds plain Python, and so is interpreted
+    weighs: int
+    moves: bool
+
+
+class Program:
+    """The operations of a run, numbered as the schedule's kinds.
+
+    Args:
+        staging: The model.
+        outputs: What to report beside the state.
+        compile: True to insist that every function compiles, False to trace none.
+        describe: Words a model time for messages.
+    """
+
+    def __init__(
+        self,
+        staging: Staging,
+        outputs: Outputs,
+        compile: bool | None,
+        describe: Callable[[float], str],
+    ) -> None:
+        self.staging, self.outputs, self.describe = staging, outputs, describe
+        self.operations: list[Operation] = []
+        self.channels = [Channel("x", 0, staging.space.shape)]
+        self._compile = compile is not False
+        self._tracer = tracer = Tracer(staging, self._compile, describe)
+        self.parameters = tracer.parameters
+        self.start = None
+        if formula := staging.initial.formula:
+            self.start = self._add(lambda x, context: ({0: formula(x, context)}, 0.0))
+            tracer.advance_examples(self.operations[-1].update)
+        # The move is tried twice, since all the first states may be one point.
+        tracer.advance_examples(tracer.update(self._formula(staging.move)), keep=1)
+        self.move = self._add(self._move_with_sums, staging.move)
+        self.n_copied = self.n_channels
+        self.weigh = staging.weigh and self._add(self._formula(staging.weigh), staging.weigh)
+        self.readings = [self._add_visits(visits) for visits in staging.readings]
+        self.after_readings = [self._add_visits(visits) for visits in staging.after_readings]
+        self.observe = self._add(self._observe) if outputs.observe else None
+        self.features = [self._add(self._features(level)) for level in tracer.law.levels()]
+        self.n_features = len(tracer.law.features)
+        self.plain = {function.role: reason for function, reason in tracer.ledger.plain.items()}
+        if compile and self.plain:
+            raise ValueError(f"compile=True, but {self.why_plain()}")
+        self.takes_law = any(function.takes("law") for function in staging.functions)
+        self.freeze = None  # where the population is set aside, for plain functions that take `law`
+        if self.takes_law and any(op.kernel is None for op in self.operations):
+            self.freeze = len(self.operations)
+            self.operations.append(Operation(Update({}, ZERO, Noise(0, 0, 0)), None, 0, False))
+
+    @property
+    def n_channels(self) -> int:
+        return self.channels[-1].rows.stop
+
+    @property
+    def weighs(self) -> bool:
+        return any(operation.weighs for operation in self.operations)
+
+    @property
+    def depends_on_time(self) -> bool:
+        """Whether the traced dynamics use `t`, other than to word an error."""
+        kinds = [kind for kind in (self.move, self.weigh) if kind is not None]
+        needed = {root for kind in kinds for root in self.operations[kind].update.roots}
+        for node in reversed(in_order(needed)):
+            if node in needed and node.op != "call":
+                needed.update(node.args[:1] if node.op == "check" else node.args)
+        return input_node("row", 0) in needed
+
+    def why_plain(self) -> str:
+        return "; ".join(f"{role} cannot be compiled: {why}" for role, why in self.plain.items())
+
+    def schedule(self, steps: np.ndarray, moments: Sequence[Moment] = ("filtered",)) -> Schedule:
+        """The run, with a report at each of these steps for each of the moments, in their order."""
+        end = self.staging.grid.n_steps
+
+        def report(moment: Moment) -> list[Item]:
+            kinds = [REPORT] if self.observe is None else [self.observe, REPORT]
+            return [Item(kind, steps) for kind in kinds if moment in moments]
+
+        items = [] if self.start is None else [Item(self.start, np.zeros(1, int))]
+        for kind in self.features:
+            items += [Item(kind, end=end + 1), Item(AVERAGE, end=end + 1)]
+        if self.freeze is not None:
+            items.append(Item(self.freeze, end=end + 1))
+        items += [*report("predicted"), *self.readings, *report("filtered"), *self.after_readings]
+        if self.weigh is not None:
+            items.append(Item(self.weigh, end=end + ("updated" in moments)))
+        items += [*report("updated"), Item(self.move, end=end)]
+        return Schedule(self.staging.grid, list(self.staging.held.values()), items)
+
+    def _add(self, formula: Formula, stage: Stage | None = None, *example: Any) -> int:
+        update = self._tracer.update(formula, *example)
+        native = self._compile and all(node.op != "call" for node in in_order(update.roots))
+        kernel = compile_update(update) if native else None
+        weighs, moves = (stage.weighs, stage.moves) if stage else (NOT_AT_ALL, False)
+        self.operations.append(Operation(update, kernel, weighs, moves))
+        return len(self.operations) - 1
+
+    def _add_visits(self, visits: Visits) -> Item:
+        step = int(visits.steps[0]) if len(visits.steps) else 0
+        datum = (
+            None if visits.data is None else next(iter(visits.data), np.ones(visits.data.shape[1]))
+        )
+        kind = self._add(self._formula(visits.stage), visits.stage, step, datum)
+        return Item(kind, visits.steps, visits.data)
+
+    @staticmethod
+    def _formula(stage: Stage) -> Formula:
+        def formula(x: Value, context: TracedContext) -> tuple[dict[int, Value], Value]:
+            following, gain = stage.apply(x, context)
+            return {0: following}, gain
+
+        return formula
+
+    def _lay_out(self, values: Mapping[str, Value], are_sums: bool) -> None:
+        self.channels = [channel for channel in self.channels if channel.name not in values]
+        for name, value in values.items():
+            self.channels.append(Channel(name, self.n_channels, np.shape(value), are_sums))
+
+    def _move_with_sums(self, x: Value, context: TracedContext) -> tuple[dict[int, Value], Value]:
+        following, gain = self.staging.move.apply(x, context)
+        if not (sums := self.outputs.sums):
+            return {0: following}, gain
+        own_terms = {name: term(x, following, context) for name, term in sums.items()}
+        self._lay_out(own_terms, are_sums=True)
+        size, width = len(x), self.n_channels
+
+        def extend(before: Predecessor) -> Value:
+            others = (term(before.x, following, context) for term in sums.values())
+            terms = own_terms.values() if before.x is x else others
+            return before.sums + np.concatenate([np.ravel(term) for term in terms])
+
+        own = Predecessor(x, inputs("state", size, (width - size,)), inputs("log_weight", 0, ()))
+        if not self.outputs.backward:
+            return {0: following, size: extend(own)}, gain
+        partners = inputs("partner", 0, (PARTNERS, width + 1))
+        candidates = [own, *(Predecessor(row[:size], row[size:-1], row[-1]) for row in partners)]
+        mean = backward_average(candidates, following, extend, self.staging.log_density, context)
+        return {0: following, size: mean}, gain
+
+    def _observe(self, x: Value, context: TracedContext) -> tuple[dict[int, Value], Value]:
+        values = {name: f(x, context) for name, f in self.outputs.observe.items()}
+        self._lay_out(values, are_sums=False)
+        return {c.first: values[c.name] for c in self.channels if c.name in values}, 0.0
+
+    def _features(self, level: dict[int, Node]) -> Formula:
+        def complaint(where: str, value: np.ndarray) -> str:
+            return f"an f in law.mean(f) gave {value[0]} {where}, but must be finite"
+
+        def formula(x: Value, context: TracedContext) -> tuple[dict[int, Value], Value]:
+            values = {self.n_channels + k: shaped([node], ()) for k, node in level.items()}
+            check = lambda f: context.require(f, np.abs(f) < np.inf, complaint, x, f)
+            return {row: check(value) for row, value in values.items()}, 0.0
+
+        return formula

@@ -1,0 +1,234 @@
+"""The outer loop. Python owns it, in short slices, so that Ctrl-C is felt within a moment."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from discretization.context import ModelError
+from discretization.law import Law
+from discretization.schedule import REPORT, Schedule, Window
+from moran.compiler.interpreter import evaluate
+from moran.compiler.kernel import LANES, Update
+from moran.compiler.staging.plain_calls import current_law
+from moran.engine.native import layout, team
+from moran.engine.native.entry import entry
+from moran.engine.native.layout import Status
+from moran.engine.population import Population
+from moran.engine.program import Program
+from moran.selection import Rule
+
+SLICE_SECONDS = 0.05
+FIRST_SLICE = 2_000_000  # numbers updated; later slices are sized by the clock
+WORTH_THREADS = 200_000
+
+
+@dataclass(frozen=True)
+class Round:
+    """One round of selection: `guests[k]` became a copy of `hosts[k]`, all at once."""
+
+    time: float
+    after_reports: int  # how many reports of the run came before it
+    guests: np.ndarray
+    hosts: np.ndarray
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What one slice saw. The arrays are the engine's buffers: copy whatever is to be kept."""
+
+    first_report: int
+    rows: np.ndarray  # (reports, rows, particles)
+    log_weights: np.ndarray  # (reports, particles), each up to a constant
+    rounds: Sequence[Round]
+
+
+class Recorder(Protocol):
+    """Something that needs more than sums over the population."""
+
+    snapshot_rows: int
+    needs_jumps: bool
+
+    def take(self, batch: Batch) -> None: ...
+
+
+class Run:
+    """One population on its way through a schedule. Its place is `window` and the record's cursor."""
+
+    def __init__(
+        self,
+        program: Program,
+        schedule: Schedule,
+        n: int,
+        rule: Rule,
+        seed: np.random.SeedSequence,
+        threads: int = 1,
+        recorders: Sequence[Recorder] = (),
+    ) -> None:
+        self.program, self.schedule, self.recorders = program, schedule, recorders
+        self.population = Population(
+            *(program, n, rule, seed, threads),
+            snapshot_rows=max((recorder.snapshot_rows for recorder in recorders), default=0),
+            log_jumps=any(recorder.needs_jumps for recorder in recorders),
+        )
+        self.window, self.n_reports = 0, 0
+        self.extinct_at: float | None = None
+        self._reports = [self.population.arrays["reports"][:0]]
+        self._loaded: tuple[int, Window] | None = None
+        self._slice = max(FIRST_SLICE // self.population.state.size, 1)
+        self._law: Law | None = None
+
+    @property
+    def reports(self) -> np.ndarray:
+        """The rows of `layout`'s reports so far."""
+        self._reports = [np.concatenate(self._reports)]
+        return self._reports[0]
+
+    @property
+    def finished(self) -> bool:
+        return self.window == self.schedule.n_windows or self.extinct_at is not None
+
+    def advance(self, n_reports: int | None = None) -> None:
+        """Run to the end, or until there have been this many reports in all."""
+        for _ in self.slices(n_reports):
+            pass
+
+    def slices(self, n_reports: int | None = None) -> Iterator[float]:
+        """As `advance`, but yield the model time after each slice, when the state is whole."""
+        population, record = self.population, self.population.record
+        with ThreadPoolExecutor(max(population.threads - 1, 1)) as helpers:
+            while not self.finished and self.n_reports != n_reports:
+                kinds, rows = self._load_window()
+                start, began = int(record["cursor"]), time.perf_counter()
+                limit = min(start + self._slice, len(kinds))
+                if n_reports is not None:
+                    ahead = np.flatnonzero(kinds[start:limit] == REPORT)[
+                        n_reports - self.n_reports - 1 :
+                    ]
+                    limit = start + ahead[0] + 1 if len(ahead) else limit
+                self._run_slice(limit, helpers)
+                done = int(record["cursor"]) - start
+                pace = (time.perf_counter() - began) / max(done, 1)
+                self._slice = min(max(int(SLICE_SECONDS / pace), 1), 16 * self._slice, 1 << 20)
+                self._hand_over()
+                if start + done == len(kinds):
+                    self.window += 1
+                    population.set(cursor=0)
+                yield (
+                    rows[max(start + done - 1, 0), 0] if len(rows) else self.schedule.grid.stops[-1]
+                )
+
+    def _load_window(self) -> Window:
+        if self._loaded is None or self._loaded[0] != self.window:
+            self._loaded = self.window, self.schedule.window(self.window)
+            kinds, rows = self._loaded[1]
+            self.population.set(kinds=kinds.ctypes.data, rows=rows.ctypes.data, applied=-1)
+            self.population.set(row_size=rows.shape[1], work=entry().work.address)
+        return self._loaded[1]
+
+    def _run_slice(self, limit: int, helpers: ThreadPoolExecutor) -> None:
+        population, record, native = self.population, self.population.record, entry()
+        kinds, rows = self._load_window()
+        address, record["limit"] = int(record["self"]), limit
+        size = (limit - record["cursor"]) * population.state.size
+        threaded = size > WORTH_THREADS and all(op.kernel for op in self.program.operations)
+        while True:
+            population.arrays["signals"][team.JOB] = layout.ADVANCE
+            working = []
+            try:
+                for thread in range(1, population.threads if threaded else 1):
+                    working.append(helpers.submit(native.work.ctypes, address, thread))
+                status = native.lead.ctypes(address)
+            except BaseException:  # such as Ctrl-C just before the leader starts
+                record["limit"] = 0
+                native.lead.ctypes(address)
+                raise
+            finally:
+                wait(working)
+            if status != Status.NEEDS_PYTHON:
+                break
+            self._interpret(kinds[record["cursor"]], rows[record["cursor"]])
+            record["applied"] = record["cursor"]
+        if status == Status.FAULT:
+            self._explain_fault(kinds, rows)
+        if status == Status.EXTINCT:
+            self.extinct_at = float(rows[record["cursor"], 0])
+        if status == Status.EPSILON_TOO_LARGE:
+            largest = np.exp(record["top"])
+            raise ModelError(
+                f"epsilon G must be at most 1, but epsilon is {record['epsilon']:g} and G reached "
+                f"{largest:.6g} at {self.program.describe(rows[record['cursor'], 0])}. Use an epsilon "
+                'of at most 1 / max G, or selection="moran", which takes just that.'
+            )
+
+    def _hand_over(self) -> None:
+        """Empty the engine's buffers."""
+        arrays, record, n = self.population.arrays, self.population.record, self.population.n
+        count = int(record["n_reports"])
+        self._reports.append(arrays["reports"][:count].copy())
+        if self.recorders:
+            logged = arrays["rounds"][: record["n_rounds"]].tolist()
+            ends = [0, *(int(end) for _, _, end in logged)]
+            rounds = [
+                Round(
+                    t, self.n_reports + int(before), arrays["guests"][a:b], arrays["hosts_of"][a:b]
+                )
+                for (t, before, _), a, b in zip(logged, ends, ends[1:])
+            ]
+            seen = arrays["snapshots"][:count, :, :n]
+            batch = Batch(
+                self.n_reports, seen[:, :-1], seen[:, -1] if seen.shape[1] else seen, rounds
+            )
+            for recorder in self.recorders:
+                recorder.take(batch)
+        self.n_reports += count
+        self.population.set(n_reports=0, n_rounds=0, n_logged=0)
+
+    def _evaluate(self, update: Update, row: np.ndarray, part: slice, noise: np.ndarray) -> list:
+        arrays = self.population.arrays
+        sources = {"row": row, "parameter": arrays["parameters"]}
+        sources |= {
+            "state": arrays["state"][:, part],
+            "log_weight": arrays["log_weight"][None, part],
+        }
+
+        def read(source: str, k: int) -> Any:
+            if source in sources:
+                return sources[source][k]
+            values = noise[update.noise.row(source, k)]
+            return values.view(np.uint64) if source == "word" else values
+
+        return evaluate(update.roots, read, arrays["log_weight"][part] > -np.inf)
+
+    def _interpret(self, kind: int, row: np.ndarray) -> None:
+        population, space = self.population, self.program.staging.space
+        alive = population.log_weight > -np.inf
+        if kind == self.program.freeze and alive.any():
+            weights = np.exp(population.log_weight - population.log_weight.max())
+            self._law = Law(space, population.state[: space.size], weights)
+        if self._law:
+            current_law.set(self._law)
+        update, part = self.program.operations[kind].update, slice(population.n)
+        *values, gain = self._evaluate(update, row, part, population.arrays["plain_noise"][:, part])
+        # One new row may be a view of another old one, so copy before writing any.
+        for k, value in zip(update.rows, [np.array(value) for value in values]):
+            np.copyto(population.state[k], value, where=alive)
+        np.add(population.log_weight, gain, out=population.log_weight, where=alive)
+
+    def _explain_fault(self, kinds: np.ndarray, rows: np.ndarray) -> None:
+        """Replay the first vector of particles that failed, with every check, to raise the cause."""
+        faults = self.population.arrays["faults"]
+        chunk = int(np.argmin(faults[:, 0]))
+        at, first = faults[chunk, :2]
+        update = self.program.operations[kinds[at]].update
+        width = LANES if first % LANES == 0 else LANES // 2
+        noise = self.population.arrays["fault_noise"][chunk, :, :width]
+        self._evaluate(update, rows[at], slice(first, first + width), noise)
+        state = self.population.state[: self.program.staging.space.size, first]
+        raise ModelError(
+            f"the model left its valid range by a rounding error at "
+            f"{self.program.describe(rows[at, 0])}, near the state {state}"
+        )

@@ -1,0 +1,1 @@
+"""From the engine's raw sums to estimates with standard errors."""

@@ -1,0 +1,92 @@
+"""Recorders that look at the population at each output time, and at nothing between."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from moran.engine.memory import require_memory
+from moran.engine.run import Batch
+from moran.estimators.recorders.outline import Outline
+from moran.io.results import state_dimensions
+
+
+class _Snapshots:
+    needs_jumps = False
+
+    def __init__(self, outline: Outline, asked: str, *shape: int) -> None:
+        """`values` has this shape at each time, and is NaN at those that the run died before."""
+        self.outline, self.staging = outline, outline.program.staging
+        self.snapshot_rows = self.staging.space.size
+        shape = (len(outline.times), *shape)
+        require_memory(8 * prod(shape), f"{asked} at {shape[0]:,} times", "Pass fewer `times`.")
+        self.values = np.full(shape, np.nan)
+
+    def take(self, batch: Batch) -> None:
+        for k, states, log_weight in self.outline.populations(batch):
+            self.values[k] = self.measure(states, log_weight)
+
+    def measure(self, states: np.ndarray, log_weight: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def by_component(self, dims: tuple[str, ...], values: np.ndarray) -> tuple:
+        """A variable whose last axis is over components, which a scalar state drops."""
+        extra = state_dimensions(self.staging)
+        return (*dims, *extra), values if extra else values[..., 0]
+
+
+class Particles(_Snapshots):
+    """`x` and `log_weight` over `particle`; the weights sum to one."""
+
+    def __init__(self, outline: Outline) -> None:
+        size, n = outline.program.staging.space.size, outline.n_particles
+        super().__init__(outline, f'keep="particles" for {n:,} particles', size + 1, n)
+
+    def measure(self, states: np.ndarray, log_weight: np.ndarray) -> np.ndarray:
+        return np.vstack([states, log_weight])
+
+    def variables(self) -> dict[str, Any]:
+        states, dims = np.moveaxis(self.values[:, :-1], 1, 2), ("time", "particle")
+        if self.staging.space.integer and not np.isnan(states).any():
+            states = states.astype(np.int64)
+        log_weight = np.nan_to_num(self.values[:, -1], nan=-np.inf, neginf=-np.inf, copy=False)
+        return {"x": self.by_component(dims, states), "log_weight": (dims, log_weight)}
+
+
+class Covariance(_Snapshots):
+    def __init__(self, outline: Outline) -> None:
+        size = outline.program.staging.space.size
+        super().__init__(outline, 'keep="covariance"', size, size)
+
+    def measure(self, states: np.ndarray, log_weight: np.ndarray) -> np.ndarray:
+        weight = np.exp(log_weight)
+        centred = states - np.sum(states * weight, axis=1, keepdims=True)
+        return np.einsum("in,jn->ij", centred * weight, centred)  # BLAS's bits depend on threads
+
+    def variables(self) -> dict[str, Any]:
+        if not (dims := state_dimensions(self.staging)):
+            return {"x_covariance": ("time", self.values[:, 0, 0])}
+        labels = self.staging.names or range(self.staging.space.size)
+        other = f"{dims[0]}_other"
+        return {"x_covariance": (("time", *dims, other), self.values), other: (other, list(labels))}
+
+
+class Quantiles(_Snapshots):
+    def __init__(self, outline: Outline, probabilities: np.ndarray) -> None:
+        super().__init__(
+            outline, "quantiles", len(probabilities), outline.program.staging.space.size
+        )
+        self.probabilities = probabilities
+
+    def measure(self, states: np.ndarray, log_weight: np.ndarray) -> np.ndarray:
+        alive = log_weight > -np.inf
+        weights = np.exp(log_weight[alive])
+        return np.quantile(
+            states[:, alive], self.probabilities, axis=1, weights=weights, method="inverted_cdf"
+        )
+
+    def variables(self) -> dict[str, Any]:
+        return {
+            "x_quantile": self.by_component(("time", "probability"), self.values),
+            "probability": ("probability", self.probabilities),
+        }

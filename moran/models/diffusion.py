@@ -1,0 +1,57 @@
+"""Diffusion processes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from discretization import gaussian
+from discretization.context import Context, Value
+from discretization.functions import ModelFunction
+from discretization.initial import Initial
+from discretization.records import Dynamics
+from moran.models.names import checked_names
+
+
+class Diffusion:
+    """The process dX = drift(X) dt + diffusion(X) dW.
+
+    Functions are plain NumPy, written for one particle. The state comes first: a scalar if
+    `initial` gives scalars, else a vector. Other arguments go by name: `t` is time, `law` the
+    population, a column of `inputs` its current value, and any other name is a parameter. A
+    constant may stand for any function.
+
+    Args:
+        drift: Gives the state's shape.
+        diffusion: Gives a number (that many times the identity), a vector (independent noises) or
+            a (d, m) matrix.
+        initial: A point, a frozen `scipy.stats` law, or a function of `rng` and parameters.
+        names: Of the components, for results and for `reset`.
+        project: Maps the state after each step, as for a reflection or a period.
+    """
+
+    def __init__(
+        self,
+        drift: Any,
+        diffusion: Any,
+        initial: Any,
+        *,
+        names: Sequence[str] | None = None,
+        project: Callable[..., Any] | None = None,
+    ) -> None:
+        self.drift, self.diffusion, self.initial = drift, diffusion, initial
+        self.names, self.project = checked_names(names), project
+        self.lower()
+
+    def lower(self) -> Dynamics:
+        """The record that `discretization` works on."""
+        initial = Initial(self.initial)
+        drift = ModelFunction("drift", self.drift, "state", caught_later=True)
+        diffusion = ModelFunction("diffusion", self.diffusion, caught_later=True)
+        project = None if self.project is None else ModelFunction("project", self.project, "state")
+
+        def noise(x: Value, context: Context) -> Value:
+            value = diffusion(x, context)
+            gaussian.check_shape("diffusion", value, len(x), "the state")
+            return value
+
+        functions = (*initial.functions, drift, diffusion, *([project] if project else []))
+        return Dynamics(initial, drift, noise, functions, self.names, project)

@@ -1,0 +1,56 @@
+"""What every kind of observation offers to the calls."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from discretization.context import Context, Field, Value
+from discretization.functions import ModelFunction
+from discretization.records import Observed
+from moran.io.series import Series, read_series
+from moran.io.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Synthesis:
+    """How to make up a record. Exactly one of `reading` and `increment` is given."""
+
+    functions: tuple[ModelFunction, ...]
+    reading: Field | None = None  # draws y at a time of the record
+    rate: Field | None = None  # with `increment`: y grows by the integral of this...
+    increment: Field | None = None  # ...and by a draw of this at every step
+    differenced: bool = False  # whether the record holds increments
+    after: Field | None = None
+
+
+class Observation(ABC):
+    @abstractmethod
+    def bind(self, series: Series, timeline: Timeline, names: tuple[str, ...] | None) -> Observed:
+        """This observation with a record, for a state whose components have these names."""
+
+    @abstractmethod
+    def synthesis(self, names: tuple[str, ...] | None) -> Synthesis: ...
+
+    def lower(self, data: Any, t_start: float, names: tuple[str, ...] | None) -> Observed:
+        """As `bind`, for `discretize`, which has numeric time."""
+        series = read_series(data)
+        return self.bind(series, Timeline.of(t_start, like=series.stamps), names)
+
+
+def signal_for(sensor: ModelFunction, series: Series, x: Value, context: Context) -> Value:
+    """The sensor's value as a vector, with an entry for each column of the record."""
+    signal = sensor(x, context)
+    if np.ndim(signal) > 1 or np.size(signal) != series.values.shape[1]:
+        columns = f" {list(series.columns)}" if series.columns else ""
+        raise ValueError(
+            f"sensor gives shape {np.shape(signal)}, but {series.name} has "
+            f"{series.values.shape[1]} column(s){columns}. Give one column for each value, in order."
+        )
+    return np.ravel(signal)
+
+
+def partly_missing(values: np.ndarray) -> bool:
+    missing = np.isnan(values)
+    return bool((missing.any(axis=1) & ~missing.all(axis=1)).any())

@@ -1,0 +1,67 @@
+"""Observation in continuous time, for Kushner-Stratonovich filtering."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from discretization import gaussian
+from discretization.context import Context, Value
+from discretization.functions import ModelFunction
+from discretization.observations import sensor_potential
+from discretization.records import Held, Observed
+from moran.io.series import Series, increments
+from moran.io.timeline import Timeline
+from moran.models.observation import Observation, Synthesis, partly_missing, signal_for
+
+
+class ContinuousSensor(Observation):
+    """The observation dY = sensor(X) dt + noise dV, with V independent of the signal.
+
+    A filter's `log_likelihood` is the log ratio against sensor = 0.
+
+    Args:
+        sensor: A model function that gives a number or a vector.
+        noise: A constant standard deviation: a number, a vector, or a matrix S for S dV.
+        record: "path" if the data is Y itself, whose first row is the baseline; "increments" if
+            each row is the change in Y since the row before, or since `t_start`.
+    """
+
+    def __init__(self, sensor: Any, noise: Any, *, record: Literal["path", "increments"]) -> None:
+        if record not in ("path", "increments"):
+            raise ValueError(f'record must be "path" or "increments", but is {record!r}')
+        if callable(noise):
+            raise TypeError(
+                "the noise of a ContinuousSensor must be a constant, and cannot be fitted: "
+                "likelihood ratios for different noise levels have different denominators. The "
+                "record itself gives it, as the root of sum(dY**2) / T."
+            )
+        self.sensor, self.record = sensor, record
+        self._sensor = ModelFunction("sensor", sensor)
+        self.noise: Any = ModelFunction("noise", noise).constant
+        gaussian.check_level(self.noise)
+
+    def bind(self, series: Series, timeline: Timeline, names: tuple[str, ...] | None) -> Observed:
+        t, values = series.on(timeline)
+        edges, slopes = increments(t, values, self.record, timeline.start, timeline.describe)
+        gaps = partly_missing(slopes)
+
+        def potential(x: Value, slope: Value, context: Context) -> Value:
+            signal = signal_for(self._sensor, series, x, context)
+            gaussian.check_shape("noise", self.noise, len(signal), "the sensor's value")
+            if gaps:
+                return sensor_potential(signal, slope, self.noise, ~np.isnan(slope))
+            return np.where(np.isnan(slope[0]), 0.0, sensor_potential(signal, slope, self.noise))
+
+        unobserved = np.full((1, values.shape[1]), np.nan)  # after the record ends
+        held = Held(edges, np.concatenate([slopes, unobserved]))
+        return Observed((self._sensor,), t, held=held, potential=potential)
+
+    def synthesis(self, names: tuple[str, ...] | None) -> Synthesis:
+        def increment(x: Value, context: Context) -> Value:
+            signal = self._sensor(x, context)
+            gaussian.check_shape("noise", self.noise, np.size(signal), "the sensor's value")
+            kick = gaussian.draw(self.noise, np.size(signal), context) * np.sqrt(context.dt)
+            return np.reshape(kick, np.shape(signal))
+
+        differenced = self.record == "increments"
+        return Synthesis((self._sensor,), None, self._sensor, increment, differenced)
