@@ -124,7 +124,8 @@ class Discretized(DiscreteModel):
                 step.log_transition_density(x, following, context)
                 + step.log_weight(x, following, context)
             ),
-            step.scheme.integral,
+            step.integral,
+            step=step,
         )
 
     def times(self, n: Any) -> Any:

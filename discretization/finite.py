@@ -18,7 +18,8 @@ def cumulative_table(probabilities: np.ndarray) -> np.ndarray:
 
 def draw_index(table: np.ndarray, row: tuple[Value, ...], context: Context) -> Value:
     """Draw from one row of a `cumulative_table`, by a binary search without branches."""
-    uniform, index, stride = context.rng.random(), 0.0, table.shape[-1]
+    index: Value = 0.0
+    uniform, stride = context.rng.random(), table.shape[-1]
     while stride := stride // 2:
         index = index + np.where(uniform < context.take(table, *row, index + stride - 1), 0, stride)
     return np.reshape(index, 1)
@@ -26,7 +27,7 @@ def draw_index(table: np.ndarray, row: tuple[Value, ...], context: Context) -> V
 
 class FiniteModel(DiscreteModel):
     def __init__(self, matrices: Matrices) -> None:
-        super().__init__(0, 0)
+        super().__init__(0, lambda x: x)
         self.matrices, self.horizon = matrices, matrices.horizon
         starts, moves = cumulative_table(matrices.initial), cumulative_table(matrices.transition)
         with np.errstate(divide="ignore"):

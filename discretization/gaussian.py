@@ -34,7 +34,7 @@ def whiten(
     the noise is singular, that log is not finite.
     """
     size = len(vectors[0])
-    keep = (lambda a, b: a) if present is None else (lambda a, b: np.where(present, a, b))
+    keep: Value = (lambda a, b: a) if present is None else (lambda a, b: np.where(present, a, b))
     vectors = [keep(vector, 0.0) for vector in vectors]
     constants = np.sum(keep(np.full(size, LOG_ROOT_TWO_PI), 0.0))
     if np.ndim(noise) < 2:

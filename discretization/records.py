@@ -23,6 +23,12 @@ class Dynamics:
     project: Field | None = None
     potential: Field | None = None
     integer: bool = False  # whether states are counts
+    domain: Field | None = None  # a condition; a particle is killed where it fails
+    log_guide: Field | None = None  # u, if drift and potential are those guided by exp(u)
+    reactions: Any = None  # the jumps, if there are any
+
+    def lower(self) -> Self:
+        return self
 
 
 @dataclass(frozen=True)

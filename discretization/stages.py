@@ -15,9 +15,10 @@ from discretization.functions import ModelFunction
 from discretization.grid import Grid
 from discretization.initial import Initial
 from discretization.records import Held, Observed
+from discretization.step import Step
 
 # How a stage changes the weights, which decides how soon they are inspected.
-NOT_AT_ALL, GRADUALLY, SUDDENLY = range(3)
+NOT_AT_ALL, SILENTLY, GRADUALLY, SUDDENLY = range(4)
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Staging:
     # What a function of the state adds to its time integral in one step, given both ends.
     integral: Callable[[Callable[..., Value], Value, Value, Context], Value]
     counts_steps: bool = False  # whether `t` is the integer n
+    step: Step | None = None  # behind `move`, for a model in continuous time
 
 
 def reading_visits(observed: Iterable[Observed], grid: Grid) -> tuple[list[Visits], list[Visits]]:

@@ -44,6 +44,11 @@ class Step:
         """Whether the weight of a step depends on where it ends."""
         return self.weighs and self.scheme.two_ended
 
+    @property
+    def order(self) -> float:
+        """The weak order in dt."""
+        return self.scheme.order
+
     def move(self, x: Value, context: Context) -> Value:
         following = self.scheme.step(self.dynamics, x, context)
         following = context.require(following, np.all(np.abs(following) < np.inf), _exploded, x)
@@ -55,8 +60,11 @@ class Step:
         )
 
     def log_weight(self, x: Value, following: Value, context: Context) -> Value:
-        terms = [self.scheme.integral(f, x, following, context) for f in self.potentials]
+        terms = [self.integral(f, x, following, context) for f in self.potentials]
         return -sum(terms[1:], terms[0]) if terms else 0.0
+
+    def integral(self, f: Field, x: Value, following: Value, context: Context) -> Value:
+        return self.scheme.integral(f, x, following, context)
 
     def __call__(self, x: Value, context: Context) -> tuple[Value, Value]:
         following = self.move(x, context)

@@ -1,15 +1,22 @@
 """Moran particle systems for continuous-time filtering and Feynman-Kac semigroups."""
 
 from discretization import DiscreteModel, ModelError
-from moran import selection
+from moran import plot, selection
 from moran.analyses.common.settings import Options
 from moran.analyses.eigenvalue import eigenvalue
+from moran.analyses.fit import fit
+from moran.analyses.large_deviations import large_deviations
+from moran.analyses.lyapunov import lyapunov
 from moran.analyses.particle_filter import particle_filter
 from moran.analyses.semigroup import semigroup
 from moran.analyses.simulate import simulate
+from moran.analyses.smooth import smooth
 from moran.analyses.synthetic_data import synthetic_data
 from moran.models.diffusion import Diffusion
+from moran.models.events import Events
 from moran.models.feynman_kac import FeynmanKac
+from moran.models.finite_chain import FiniteChain
+from moran.models.jump_process import JumpProcess
 from moran.models.readings import Readings
 from moran.models.sensor import ContinuousSensor
 from moran.models.vectorized import vectorized
@@ -20,7 +27,10 @@ __all__ = [
     "ContinuousSensor",
     "Diffusion",
     "DiscreteModel",
+    "Events",
     "FeynmanKac",
+    "FiniteChain",
+    "JumpProcess",
     "ModelError",
     "MoranWarning",
     "Options",
@@ -29,10 +39,15 @@ __all__ = [
     "SlowModelWarning",
     "__version__",
     "eigenvalue",
+    "fit",
+    "large_deviations",
+    "lyapunov",
     "particle_filter",
+    "plot",
     "selection",
     "semigroup",
     "simulate",
+    "smooth",
     "synthetic_data",
     "vectorized",
 ]

@@ -81,7 +81,7 @@ def _semigroup(
         variance = found.mean_variance[:, -1] + 2 * mean * found.with_log_z[:, -1]
         variance += mean**2 * np.expm1(found.log_z_variance)
         values.append([(z * mean)[rows], (z * np.sqrt(np.maximum(variance, 0)))[rows]])
-    expectation, se = np.moveaxis(values, 1, 0)
+    expectation, se = np.moveaxis(np.array(values), 1, 0)
     dataset = xr.Dataset(
         {
             "expectation": (("point", "time"), expectation),

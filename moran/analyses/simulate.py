@@ -78,7 +78,7 @@ def _simulate(
     staging = problem.staging(settings, request.functions)
     steps, times = spread_times(staging) if times is None else (staging.grid.steps_at(times), times)
     summary = summarise(staging, problem.timeline, times, steps, request, settings, seed)
-    masses = {}
+    masses: dict[str, Any] = {}
     for moment in summary.moments:
         own, name = summary.at(moment).every(summary.rows), f"log_z{suffix_of(moment)}"
         masses |= {name: ("time", own.log_z), f"{name}_se": ("time", own.log_z_se)}

@@ -98,7 +98,7 @@ reals, words, integers, indices, labels = map(
 @intrinsic
 def load(_: Any, pointer: Any, index: Any) -> Any:
     lanes = Lanes("real" if pointer.dtype == types.float64 else "word")
-    return lanes(pointer, types.int64), lambda c, b, s, a: emit.load(b, *a, lanes.vector)
+    return lanes(pointer, types.int64), lambda c, b, s, a: emit.load(b, a[0], a[1], lanes.vector)
 
 
 @intrinsic

@@ -13,7 +13,7 @@ import numpy as np
 
 from discretization.context import Field, Value
 from discretization.schedule import AVERAGE, REPORT, Item, Schedule
-from discretization.stages import NOT_AT_ALL, Stage, Staging, Visits
+from discretization.stages import NOT_AT_ALL, SILENTLY, Stage, Staging, Visits
 from moran.compiler.graph import ZERO, Node, in_order, input_node
 from moran.compiler.kernel import Kernel, Noise, Update, compile_update
 from moran.compiler.staging.context import TracedContext, shaped
@@ -30,6 +30,7 @@ class Outputs:
     observe: Mapping[str, Field] = field(default_factory=dict)
     sums: Mapping[str, Term] = field(default_factory=dict)
     backward: bool = False  # whether sums take the backward recursion
+    guided: bool = False  # whether reports leave a guide in the weights, as an eigenvalue may
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Operation:
     kernel: Kernel | None  # None if it holds plain Python, and so is interpreted
     weighs: int
     moves: bool
+    # In place of the update, something that acts on the whole `Population`, given the row.
+    collective: Callable[[Any, np.ndarray], None] | None = None
 
 
 class Program:
@@ -81,11 +84,22 @@ class Program:
         if formula := staging.initial.formula:
             self.start = self._add(lambda x, context: ({0: formula(x, context)}, 0.0))
             tracer.advance_examples(self.operations[-1].update)
+        # A guided population follows exp(u) times the law, so reports take u out of the weights.
+        self.guide = self.unguide = None
+        if guide := staging.step and staging.step.dynamics.log_guide:
+            self.guide = self._add(
+                lambda x, context: ({}, guide(x, context)), Stage(guide, SILENTLY)
+            )
+            if not outputs.guided:
+                self.unguide = self._add(
+                    lambda x, context: ({}, -guide(x, context)), Stage(guide, SILENTLY)
+                )
         # The move is tried twice, since all the first states may be one point.
         tracer.advance_examples(tracer.update(self._formula(staging.move)), keep=1)
         self.move = self._add(self._move_with_sums, staging.move)
         self.n_copied = self.n_channels
-        self.weigh = staging.weigh and self._add(self._formula(staging.weigh), staging.weigh)
+        weigh = staging.weigh
+        self.weigh = None if weigh is None else self._add(self._formula(weigh), weigh)
         self.readings = [self._add_visits(visits) for visits in staging.readings]
         self.after_readings = [self._add_visits(visits) for visits in staging.after_readings]
         self.observe = self._add(self._observe) if outputs.observe else None
@@ -126,10 +140,17 @@ class Program:
         end = self.staging.grid.n_steps
 
         def report(moment: Moment) -> list[Item]:
-            kinds = [REPORT] if self.observe is None else [self.observe, REPORT]
-            return [Item(kind, steps) for kind in kinds if moment in moments]
+            kinds = [
+                self.observe,
+                self.unguide,
+                REPORT,
+                None if self.unguide is None else self.guide,
+            ]
+            return [Item(kind, steps) for kind in kinds if kind is not None and moment in moments]
 
-        items = [] if self.start is None else [Item(self.start, np.zeros(1, int))]
+        items = [
+            Item(kind, np.zeros(1, int)) for kind in (self.start, self.guide) if kind is not None
+        ]
         for kind in self.features:
             items += [Item(kind, end=end + 1), Item(AVERAGE, end=end + 1)]
         if self.freeze is not None:

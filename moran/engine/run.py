@@ -205,6 +205,9 @@ class Run:
 
     def _interpret(self, kind: int, row: np.ndarray) -> None:
         population, space = self.population, self.program.staging.space
+        if collective := self.program.operations[kind].collective:
+            collective(population, row)
+            return
         alive = population.log_weight > -np.inf
         if kind == self.program.freeze and alive.any():
             weights = np.exp(population.log_weight - population.log_weight.max())

@@ -9,6 +9,7 @@ from discretization.functions import ModelFunction
 from discretization.initial import Initial
 from discretization.records import Dynamics
 from moran.models.names import checked_names
+from moran.models.reactions import with_reactions
 
 
 class Diffusion:
@@ -26,6 +27,8 @@ class Diffusion:
         initial: A point, a frozen `scipy.stats` law, or a function of `rng` and parameters.
         names: Of the components, for results and for `reset`.
         project: Maps the state after each step, as for a reflection or a period.
+        rates: With `changes`, adds jumps, as in a `JumpProcess`.
+        changes: What each kind of jump adds to the state.
     """
 
     def __init__(
@@ -36,9 +39,12 @@ class Diffusion:
         *,
         names: Sequence[str] | None = None,
         project: Callable[..., Any] | None = None,
+        rates: Any = None,
+        changes: Any = None,
     ) -> None:
         self.drift, self.diffusion, self.initial = drift, diffusion, initial
         self.names, self.project = checked_names(names), project
+        self.rates, self.changes = rates, changes
         self.lower()
 
     def lower(self) -> Dynamics:
@@ -54,4 +60,5 @@ class Diffusion:
             return value
 
         functions = (*initial.functions, drift, diffusion, *([project] if project else []))
-        return Dynamics(initial, drift, noise, functions, self.names, project)
+        dynamics = Dynamics(initial, drift, noise, functions, self.names, project)
+        return with_reactions(dynamics, self.rates, self.changes)

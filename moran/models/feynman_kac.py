@@ -5,6 +5,7 @@ from typing import Any
 
 from discretization.functions import ModelFunction
 from discretization.records import Dynamics, StatedModel
+from moran.models.reactions import with_tilt
 
 
 class FeynmanKac:
@@ -15,17 +16,18 @@ class FeynmanKac:
     Args:
         process: What the particles do between jumps.
         potential: V, of either sign. Where it is +inf, a particle dies.
+        tilt: For a process with jumps, the log-weight that each kind of jump adds.
     """
 
-    def __init__(self, process: StatedModel, potential: Any = 0) -> None:
+    def __init__(self, process: StatedModel, potential: Any = 0, *, tilt: Any = None) -> None:
         if isinstance(process, FeynmanKac | str) or not hasattr(process, "lower"):
             raise TypeError(f"process must be a process, such as a Diffusion, but is {process!r}")
-        self.process, self.potential = process, potential
+        self.process, self.potential, self.tilt = process, potential, tilt
         self.lower()
 
     def lower(self) -> Dynamics:
         """The record that `discretization` works on."""
-        dynamics = self.process.lower()
+        dynamics = with_tilt(self.process.lower(), self.tilt)
         potential = ModelFunction(
             "potential", self.potential, (), values="above -inf", caught_later=True
         )

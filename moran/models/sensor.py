@@ -37,7 +37,7 @@ class ContinuousSensor(Observation):
             )
         self.sensor, self.record = sensor, record
         self._sensor = ModelFunction("sensor", sensor)
-        self.noise: Any = ModelFunction("noise", noise).constant
+        self.noise = np.asarray(ModelFunction("noise", noise).constant)
         gaussian.check_level(self.noise)
 
     def bind(self, series: Series, timeline: Timeline, names: tuple[str, ...] | None) -> Observed:

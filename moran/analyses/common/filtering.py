@@ -17,6 +17,7 @@ from moran.analyses.common.problem import (
     output_times,
 )
 from moran.analyses.common.settings import Settings
+from moran.estimators.steering import steered
 from moran.io.series import read_series
 from moran.io.timeline import Timeline
 from moran.models.observation import Observation
@@ -85,4 +86,4 @@ class Filtering:
                     "follow the law given the data, not the law of the signal. Compute the mean "
                     "field with simulate, and pass it in `inputs`."
                 )
-        return staging
+        return steered(staging, self.problem.observed, settings.compile)

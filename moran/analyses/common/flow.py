@@ -9,6 +9,7 @@ import numpy as np
 from discretization import ModelError
 from moran.analyses.common.execution import branch
 from moran.analyses.common.settings import Settings
+from moran.engine.events import event_driven
 from moran.engine.native.families import COLLAPSE_BELOW
 from moran.engine.program import Moment, Program
 from moran.engine.run import Recorder, Run
@@ -33,6 +34,7 @@ class Flow:
         moments: Sequence[Moment] = ("filtered",),
         recorders: Sequence[Recorder] = (),
     ) -> None:
+        program = event_driven(program, settings.selection)
         self.program, self.steps, self.moments, self.settings = program, steps, moments, settings
         schedule, n, rule = (
             program.schedule(steps, moments),
@@ -133,7 +135,7 @@ class Flow:
 
     def _time_of(self, report: Any) -> str:
         step = self.steps[report // len(self.moments)]
-        return self.program.describe(self.program.staging.grid.clock(step)[0])
+        return self.program.describe(float(self.program.staging.grid.clock(step)[0]))
 
     def _name_of(self, row: int) -> str:
         channel = next(channel for channel in self.program.channels if row < channel.rows.stop)

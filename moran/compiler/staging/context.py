@@ -43,14 +43,14 @@ class TracedContext(Context):
         self, function: ModelFunction, states: list[Value], others: list[Value], named: dict
     ) -> Value:
         ledger = self.ledger
-        if ledger.trace and function not in ledger.plain:
-            if not isinstance(function.function, Vectorized):
-                try:
-                    return self._trace(function, states, others, named)
-                except Untraceable as error:
-                    ledger.plain[function] = str(error)
-                except Refusal as error:
-                    raise ValueError(f"{function.role}: {error}") from None
+        marked = isinstance(function.function, Vectorized)
+        if ledger.trace and not marked and function not in ledger.plain:
+            try:
+                return self._trace(function, states, others, named)
+            except Untraceable as error:
+                ledger.plain[function] = str(error)
+            except Refusal as error:
+                raise ValueError(f"{function.role}: {error}") from None
         return plain_call(function, self.space, states, others, named, ledger.example)
 
     def _trace(self, function: ModelFunction, states: list, others: list, named: dict) -> Value:

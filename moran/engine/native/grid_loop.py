@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from discretization.schedule import AVERAGE, REPORT
-from discretization.stages import SUDDENLY
+from discretization.stages import GRADUALLY, SUDDENLY
 from moran.compiler.lanes import integers, native, reals
 from moran.engine.native import layout
 from moran.engine.native.advance import draw_noise
@@ -46,8 +46,9 @@ def _plan_span(e: Any) -> bool:
             inspect = e.due and stage[layout.MOVES]
             if inspect or (stage[layout.ADDRESS] == 0 and end != e.applied):
                 break
-            if stage[layout.WEIGHS]:
-                e.fresh, e.countdown, e.since_round = False, e.countdown - 1, e.since_round + 1
+            e.fresh &= not stage[layout.WEIGHS]
+            if stage[layout.WEIGHS] >= GRADUALLY:
+                e.countdown, e.since_round = e.countdown - 1, e.since_round + 1
                 at_once = stage[layout.WEIGHS] == SUDDENLY or e.rule == layout.ACCEPT_REJECT
                 e.due |= at_once or e.countdown <= 0
         end += 1

@@ -1,0 +1,2 @@
+def large_deviations() -> None:
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def lyapunov() -> None:
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def smooth() -> None:
+    raise NotImplementedError

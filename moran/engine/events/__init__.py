@@ -1,0 +1,6 @@
+from moran.engine.program import Program
+from moran.selection import Rule
+
+
+def event_driven(program: Program, rule: Rule) -> Program:
+    return program

@@ -1,0 +1,3 @@
+class Events:
+    def __init__(self) -> None:
+        raise NotImplementedError

@@ -1,0 +1,3 @@
+class FiniteChain:
+    def __init__(self) -> None:
+        raise NotImplementedError

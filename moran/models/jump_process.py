@@ -1,0 +1,3 @@
+class JumpProcess:
+    def __init__(self) -> None:
+        raise NotImplementedError
