@@ -71,6 +71,7 @@ class Settings:
     inputs: Any = None
     threads: int = field(default_factory=_processors)
     compile: bool | None = None
+    given: frozenset[str] = frozenset()  # the keywords that the user passed, other than as None
 
     @classmethod
     def of(cls, call: str, options: Mapping[str, Any]) -> "Settings":
@@ -79,7 +80,8 @@ class Settings:
             hint = f"Did you mean `{close[0]}`?" if close else "Pass parameters in params={...}."
             raise TypeError(f"{call}() takes no keyword `{name}`. {hint}")
         given = {k: v for k, v in options.items() if v is not None or k == "n_particles"}
-        return cls(**{name: _CHECKS[name](value) for name, value in given.items()})
+        checked = {name: _CHECKS[name](value) for name, value in given.items()}
+        return cls(**checked, given=frozenset(given))
 
     def described(self) -> dict[str, Any]:
         """What determines a result, beside the seed and parameters, in types that JSON has."""
