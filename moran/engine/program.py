@@ -12,13 +12,13 @@ from typing import Any, Literal
 import numpy as np
 
 from discretization.context import Field, Value
+from discretization.path_sums import PARTNERS, Predecessor, Term, backward_average
 from discretization.schedule import AVERAGE, REPORT, Item, Schedule
 from discretization.stages import NOT_AT_ALL, SILENTLY, Stage, Staging, Visits
 from moran.compiler.graph import ZERO, Node, in_order, input_node
 from moran.compiler.kernel import Kernel, Noise, Update, compile_update
 from moran.compiler.staging.context import TracedContext, shaped
 from moran.compiler.staging.tracer import Formula, Tracer, inputs
-from moran.estimators.path_sums import PARTNERS, Predecessor, Term, backward_average
 
 Moment = Literal["predicted", "filtered", "updated"]  # before the readings, after them, after G_n
 
