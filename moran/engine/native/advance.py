@@ -32,7 +32,7 @@ def draw_noise(e: Any, kind: int, lo: int, size: int, noise: int, stride: int) -
         target, row = reals(noise, (drawn + k) * stride), k % (e.n_rows + 1)
         if row == 0:
             fill_words(stream, words(noise, (drawn + k) * stride), LANES)
-            shift = int(words(noise, (drawn + k) * stride)[0] % np.uint64(real))
+            shift = np.int64(words(noise, (drawn + k) * stride)[0] % np.uint64(real))  # type: ignore[assignment]
         source = reals(e.state, row * e.stride + lo) if row < e.n_rows else reals(e.log_weight, lo)
         for i in range(real - shift):
             target[i] = source[i + shift]
