@@ -1,0 +1,64 @@
+"""When a run has forgotten its start, judged from reports at evenly spread times.
+
+A transient shows in a stretch about as long as itself far sooner than it biases the whole run. So
+each early time is compared with the second half, and what can be seen is then given a margin.
+"""
+
+import numpy as np
+
+SURPRISE = 4.0  # standard errors by which a stretch must stray to count as transient
+SAFETY = 1.5  # a transient is given this many times as long as it can be seen
+ROUNDING = 1e-9
+
+
+def slope_settles_at(times: np.ndarray, total: np.ndarray, variance_rate: float) -> int:
+    """The index of a time from which `total`, such as log Z, grows at a steady rate.
+
+    It is past the middle if there is none. `variance_rate` is the variance that `total` gathers in
+    unit time, or NaN if that is unknown.
+    """
+    last = len(times) - 1
+    half = last // 2
+    late = times[-1] - times[half]
+    excess = total - times * (total[-1] - total[half]) / late
+    if np.isnan(variance_rate):  # the roughness of the second half must do; a trend adds little
+        variance_rate = 2 * np.mean(np.diff(excess[half:], 2) ** 2) * last / times[-1]
+    starts = np.arange(half + 1)[:, None]
+    ends = starts + (1 << np.arange(max(half // 2, 1).bit_length()))
+    lengths = times[ends] - times[starts]
+    bound = SURPRISE * np.sqrt(variance_rate * lengths * (1 + lengths / late))
+    gaps = np.abs(excess[ends] - excess[starts])
+    return _end_of_strays((gaps > bound + ROUNDING * np.abs(total).max()).any(axis=1), last)
+
+
+def level_settles_at(mean: np.ndarray, variance: np.ndarray) -> int:
+    """As `slope_settles_at`, for a population's mean, given the variance of each report of it."""
+    last = len(mean) - 1
+    late = slice(last - last // 4, None)
+    bound = SURPRISE * np.sqrt(1.5 * np.mean(variance[late])) + ROUNDING * np.abs(mean).max()
+    return _end_of_strays(np.abs(mean[: last // 2 + 1] - mean[late].mean()) > bound, last)
+
+
+def _end_of_strays(strays: np.ndarray, last: int) -> int:
+    """A lone stray report long after the others is chance; several mean a late change."""
+    found = np.flatnonzero(strays)
+    counts = np.arange(1, len(found) + 1)
+    backed = found[counts >= np.minimum((found + 1) / 4, 6)]
+    return int(np.ceil(SAFETY * (backed[-1] + 1))) if len(backed) else 0
+
+
+def runs_away(times: np.ndarray, log_z: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> bool:
+    """Whether Z grows ever faster while the population keeps moving out, as with no ground state."""
+    marks = np.rint(np.linspace(0, len(times) - 1, 5)).astype(int)
+    if not np.isfinite(log_z[-1]):
+        return False
+    growth = np.diff(log_z[marks]) / np.diff(times[marks])
+    rises = np.diff(growth)
+    reach = ((mean[marks] - mean[0]) ** 2 + variance[marks]).sum(axis=1)
+    return bool(
+        growth[-1] > 0
+        and (rises > 0).all()
+        and rises[-1] > rises[:-1].mean() / 2
+        and reach[4] > reach[3] > reach[2] > reach[1]
+        and reach[4] > 2.5 * reach[2]
+    )
