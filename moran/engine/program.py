@@ -6,6 +6,7 @@ order. A jump copies the first two kinds; the others are computed afresh wheneve
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 from typing import Any, Literal
 
@@ -14,11 +15,12 @@ import numpy as np
 from discretization.context import Field, Value
 from discretization.path_sums import PARTNERS, Predecessor, Term, backward_average
 from discretization.schedule import AVERAGE, REPORT, Item, Schedule
-from discretization.stages import NOT_AT_ALL, SILENTLY, Stage, Staging, Visits
+from discretization.stages import NOT_AT_ALL, SILENTLY, SUDDENLY, Stage, Staging, Visits
 from moran.compiler.graph import ZERO, Node, in_order, input_node
 from moran.compiler.kernel import Kernel, Noise, Update, compile_update
 from moran.compiler.staging.context import TracedContext, shaped
 from moran.compiler.staging.tracer import Formula, Tracer, inputs
+from moran.estimators.steering import Steered
 
 Moment = Literal["predicted", "filtered", "updated"]  # before the readings, after them, after G_n
 
@@ -84,6 +86,10 @@ class Program:
         if formula := staging.initial.formula:
             self.start = self._add(lambda x, context: ({0: formula(x, context)}, 0.0))
             tracer.advance_examples(self.operations[-1].update)
+        self.enter = None
+        if (step := staging.step) and step.dynamics.domain:
+            kill_outside = lambda x, context: ({}, step.enter(x, context))
+            self.enter = self._add(kill_outside, Stage(step, SUDDENLY))
         # A guided population follows exp(u) times the law, so reports take u out of the weights.
         self.guide = self.unguide = None
         if guide := staging.step and staging.step.dynamics.log_guide:
@@ -96,7 +102,15 @@ class Program:
                 )
         # The move is tried twice, since all the first states may be one point.
         tracer.advance_examples(tracer.update(self._formula(staging.move)), keep=1)
-        self.move = self._add(self._move_with_sums, staging.move)
+        own_move = partial(self._move_with_sums, staging.move, staging.log_density)
+        self.move = self._add(own_move, staging.move)
+        self.opening: list[Item] = []
+        self.detour: list[Item] = []  # what stands in for the move at steered steps
+        if isinstance(staging, Steered) and staging.opening:
+            self.opening = [self._add_visits(staging.opening)]
+        if isinstance(staging, Steered) and (detour := staging.detour):
+            move = partial(self._move_with_sums, detour.move.stage, staging.detour_log_density)
+            self.detour = [self._add_visits(detour.look_ahead), self._add_visits(detour.move, move)]
         self.n_copied = self.n_channels
         weigh = staging.weigh
         self.weigh = None if weigh is None else self._add(self._formula(weigh), weigh)
@@ -148,9 +162,10 @@ class Program:
             ]
             return [Item(kind, steps) for kind in kinds if kind is not None and moment in moments]
 
-        items = [
-            Item(kind, np.zeros(1, int)) for kind in (self.start, self.guide) if kind is not None
-        ]
+        def at_start(kind: int | None) -> list[Item]:
+            return [] if kind is None else [Item(kind, np.zeros(1, int))]
+
+        items = [*at_start(self.start), *self.opening, *at_start(self.guide)]
         for kind in self.features:
             items += [Item(kind, end=end + 1), Item(AVERAGE, end=end + 1)]
         if self.freeze is not None:
@@ -158,7 +173,9 @@ class Program:
         items += [*report("predicted"), *self.readings, *report("filtered"), *self.after_readings]
         if self.weigh is not None:
             items.append(Item(self.weigh, end=end + ("updated" in moments)))
-        items += [*report("updated"), Item(self.move, end=end)]
+        steered = self.detour[0].steps if self.detour else None
+        unsteered = None if steered is None else np.delete(np.arange(end), steered)
+        items += [*report("updated"), *self.detour, Item(self.move, unsteered, end=end)]
         return Schedule(self.staging.grid, list(self.staging.held.values()), items)
 
     def _add(self, formula: Formula, stage: Stage | None = None, *example: Any) -> int:
@@ -169,12 +186,12 @@ class Program:
         self.operations.append(Operation(update, kernel, weighs, moves))
         return len(self.operations) - 1
 
-    def _add_visits(self, visits: Visits) -> Item:
+    def _add_visits(self, visits: Visits, formula: Formula | None = None) -> Item:
         step = int(visits.steps[0]) if len(visits.steps) else 0
         datum = (
             None if visits.data is None else next(iter(visits.data), np.ones(visits.data.shape[1]))
         )
-        kind = self._add(self._formula(visits.stage), visits.stage, step, datum)
+        kind = self._add(formula or self._formula(visits.stage), visits.stage, step, datum)
         return Item(kind, visits.steps, visits.data)
 
     @staticmethod
@@ -190,8 +207,10 @@ class Program:
         for name, value in values.items():
             self.channels.append(Channel(name, self.n_channels, np.shape(value), are_sums))
 
-    def _move_with_sums(self, x: Value, context: TracedContext) -> tuple[dict[int, Value], Value]:
-        following, gain = self.staging.move.apply(x, context)
+    def _move_with_sums(
+        self, move: Stage, log_density: Callable[..., Value], x: Value, context: TracedContext
+    ) -> tuple[dict[int, Value], Value]:
+        following, gain = move.apply(x, context)
         if not (sums := self.outputs.sums):
             return {0: following}, gain
         own_terms = {name: term(x, following, context) for name, term in sums.items()}
@@ -208,7 +227,7 @@ class Program:
             return {0: following, size: extend(own)}, gain
         partners = inputs("partner", 0, (PARTNERS, width + 1))
         candidates = [own, *(Predecessor(row[:size], row[size:-1], row[-1]) for row in partners)]
-        mean = backward_average(candidates, following, extend, self.staging.log_density, context)
+        mean = backward_average(candidates, following, extend, log_density, context)
         return {0: following, size: mean}, gain
 
     def _observe(self, x: Value, context: TracedContext) -> tuple[dict[int, Value], Value]:
