@@ -20,9 +20,25 @@ def check_shape(role: str, noise: Value, size: int, of: str) -> None:
 
 def draw(noise: Value, size: int, context: Context) -> Value:
     """S Z, for fresh standard normals Z."""
-    if np.ndim(noise) == 2:
-        return noise @ context.rng.standard_normal(np.shape(noise)[1])
-    return noise * context.rng.standard_normal(size)
+    return times(noise, context.rng.standard_normal(columns(noise, size)))
+
+
+def columns(noise: Value, size: int) -> int:
+    return np.shape(noise)[1] if np.ndim(noise) == 2 else size
+
+
+def column(noise: Value, k: int, size: int) -> Value:
+    return noise[:, k] if np.ndim(noise) == 2 else np.where(np.arange(size) == k, noise, 0.0)
+
+
+def times(noise: Value, vector: Value) -> Value:
+    """S v."""
+    return noise @ vector if np.ndim(noise) == 2 else noise * vector
+
+
+def transposed_times(noise: Value, vector: Value) -> Value:
+    """S' v."""
+    return vector @ noise if np.ndim(noise) == 2 else noise * vector
 
 
 def whiten(

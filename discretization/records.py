@@ -1,7 +1,7 @@
 """The records to which stated models lower themselves. `discretize` knows nothing else of them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -12,8 +12,23 @@ from discretization.initial import Initial
 
 
 @dataclass(frozen=True)
+class Trial:
+    """The beginning of one run, at which a model can be looked over."""
+
+    context: Context  # plain, with the values of the parameters
+    start: Initial
+    inputs: Collection[str] = ()  # the names in `context.values` that change with time
+    resets: bool = False  # whether an observation moves the state
+
+
+@dataclass(frozen=True)
 class Dynamics:
-    """dX = drift dt + noise dW in Ito's sense, weighted by exp(-int potential dt)."""
+    """dX = drift dt + noise dW in Ito's sense, weighted by exp(-int potential dt).
+
+    Some facts show only once the parameters have values. Each of `reviews` takes the record and a
+    `Trial`, and refuses the run or returns the record with such facts filled in. A record means the
+    same before its reviews and after.
+    """
 
     initial: Initial
     drift: Field
@@ -24,11 +39,36 @@ class Dynamics:
     potential: Field | None = None
     integer: bool = False  # whether states are counts
     domain: Field | None = None  # a condition; a particle is killed where it fails
-    log_guide: Field | None = None  # u, if drift and potential are those guided by exp(u)
+    log_guide: Field | None = None  # u, if the population follows exp(u) times the law
     reactions: Any = None  # the jumps, if there are any
+    additive: bool = False  # whether the noise is known not to depend on the state
+    distances: Field | None = None  # to each wall of the domain, in units of the noise
+    # With this drift added to W, the guide acts by likelihood ratios. Without it, `drift` and
+    # `potential` are already the guided drift and the local energy.
+    push: Field | None = None
+    singular: bool = False  # whether the potential may fall to -inf, and so must be capped
+    highest_order: float = np.inf  # that any scheme can reach
+    warnings: tuple[Warning, ...] = ()
+    reviews: tuple[Callable[["Dynamics", Trial], "Dynamics"], ...] = ()
 
     def lower(self) -> Self:
         return self
+
+    def reviewed(self, trial: Trial) -> "Dynamics":
+        dynamics: Dynamics = replace(self, reviews=())
+        for review in self.reviews:
+            dynamics = review(dynamics, trial)
+        return dynamics
+
+    def with_potential(self, potential: Field, *functions: ModelFunction) -> Self:
+        """With one more term in the potential, which calls these functions."""
+        own = self.potential
+        both = potential if own is None else lambda x, c: own(x, c) + potential(x, c)
+        return replace(self, potential=both, functions=(*self.functions, *functions))
+
+    def limited_to(self, order: float, *warnings: Warning) -> Self:
+        order = min(order, self.highest_order)
+        return replace(self, highest_order=order, warnings=(*self.warnings, *warnings))
 
 
 @dataclass(frozen=True)

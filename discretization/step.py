@@ -1,14 +1,31 @@
 """One time step of a continuous model: where a particle goes, and what it gains in log-weight."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from discretization import gaussian
 from discretization.context import Context, Field, Value
+from discretization.initial import Initial
 from discretization.law import Law
-from discretization.records import Dynamics, Observed
+from discretization.records import Dynamics, Observed, Trial
 from discretization.schemes import Scheme
+
+DEEPEST_DIP = 1.0  # in V dt, from one end of a step to the other
+
+
+def log_bridge_survival(before: Value, after: Value, dt: Value) -> Value:
+    """The log of the chance that a Brownian bridge meets no wall, given its distances to them."""
+    if not len(before):
+        return 0.0
+    exponents = np.where((before > 0) & (after > 0), before * after * (-2 / dt), 0.0)
+    with np.errstate(divide="ignore"):
+        return np.log(np.prod(-np.expm1(exponents)))
+
+
+def _at_end(context: Context) -> Context:
+    return context.but(t=context.t + context.dt)
 
 
 def _exploded(where: str, _: np.ndarray) -> str:
@@ -26,6 +43,17 @@ class Step:
     scheme: Scheme
     observed: tuple[Observed, ...]
 
+    def __post_init__(self) -> None:
+        functions = (
+            *self.dynamics.functions,
+            *(f for r in self.observed if r.potential for f in r.functions),
+        )
+        if self.scheme.two_ended and (takers := [f.role for f in functions if f.takes("law")]):
+            raise ValueError(
+                f"{takers[0]} takes `law`, which is frozen for each step, so the scheme "
+                f'"{self.scheme.name}" cannot reach its order. Use scheme="euler".'
+            )
+
     @property
     def potentials(self) -> list[Field]:
         own = [] if self.dynamics.potential is None else [self.dynamics.potential]
@@ -37,38 +65,97 @@ class Step:
 
     @property
     def weighs(self) -> bool:
-        return bool(self.potentials)
+        return bool(self.potentials) or self._reads_end
 
     @property
     def two_ended(self) -> bool:
         """Whether the weight of a step depends on where it ends."""
-        return self.weighs and self.scheme.two_ended
+        return self._reads_end or (self.weighs and self.scheme.two_ended)
+
+    @property
+    def _reads_end(self) -> bool:
+        dynamics = self.dynamics
+        return dynamics.singular or dynamics.domain is not None or dynamics.push is not None
 
     @property
     def order(self) -> float:
-        """The weak order in dt."""
-        return self.scheme.order
+        """The weak order in dt, once `reviewed`: the error falls at least this fast."""
+        order = min(self.scheme.order, self.dynamics.highest_order)
+        # A sensor's record is as rough as its noise, and jumps are split from the diffusion.
+        rough = any(record.held for record in self.observed) or self.dynamics.reactions is not None
+        return min(order, 1) if rough else order
 
-    def move(self, x: Value, context: Context) -> Value:
-        following = self.scheme.step(self.dynamics, x, context)
-        following = context.require(following, np.all(np.abs(following) < np.inf), _exploded, x)
-        project = self.dynamics.project
-        return (
-            following
-            if project is None
-            else project(following, context.but(t=context.t + context.dt))
-        )
+    def reviewed(self, context: Context, start: Initial, inputs: Collection[str] = ()) -> "Step":
+        """The step for one run, whose parameters are in the plain `context`. It may be refused."""
+        resets = any(record.after for record in self.observed)
+        return replace(self, dynamics=self.dynamics.reviewed(Trial(context, start, inputs, resets)))
+
+    def enter(self, x: Value, context: Context) -> Value:
+        """The log-weight of a first state: one drawn outside the domain is dead at once."""
+        domain = self.dynamics.domain
+        return 0.0 if domain is None else np.where(domain(x, context), 0.0, -np.inf)
+
+    def move(self, x: Value, context: Context, normals: Value = None) -> Value:
+        def moved() -> Value:
+            following = self.scheme.step(self.dynamics, x, context, normals)
+            finite = np.all(np.abs(following) < np.inf)
+            following = context.require(following, finite, _exploded, x)
+            project = self.dynamics.project
+            return following if project is None else project(following, _at_end(context))
+
+        domain = self.dynamics.domain
+        return moved() if domain is None else context.when(domain(x, context), moved, x)
 
     def log_weight(self, x: Value, following: Value, context: Context) -> Value:
-        terms = [self.integral(f, x, following, context) for f in self.potentials]
-        return -sum(terms[1:], terms[0]) if terms else 0.0
+        dynamics, end = self.dynamics, _at_end(context)
+
+        def gain() -> Value:
+            rule = self._capped_integral if dynamics.singular else self.scheme.integral
+            terms = [
+                -(rule if f is dynamics.potential else self.scheme.integral)(
+                    f, x, following, context
+                )
+                for f in self.potentials
+            ]
+            if distances := dynamics.distances:
+                ends = distances(x, context), distances(following, end)
+                terms.append(log_bridge_survival(*ends, context.dt))
+            if dynamics.push and (u := dynamics.log_guide):
+                terms.append(u(following, end) - u(x, context))
+            return sum(terms[1:], terms[0]) if terms else 0.0
+
+        return self._if_inside(x, following, context, gain, -np.inf)
 
     def integral(self, f: Field, x: Value, following: Value, context: Context) -> Value:
-        return self.scheme.integral(f, x, following, context)
+        compute = lambda: self.scheme.integral(f, x, following, context)
+        return self._if_inside(x, following, context, compute, 0.0)
 
     def __call__(self, x: Value, context: Context) -> tuple[Value, Value]:
-        following = self.move(x, context)
-        return following, self.log_weight(x, following, context)
+        if self.dynamics.push is None:
+            following = self.move(x, context)
+            return following, self.log_weight(x, following, context)
+        shift = self.dynamics.push(x, context) * np.sqrt(context.dt)
+        normals = context.rng.standard_normal(len(shift))
+        following = self.move(x, context, normals + shift)
+        log_ratio = -np.sum(shift * (normals + shift / 2))
+        return following, self.log_weight(x, following, context) + log_ratio
+
+    def _if_inside(
+        self, x: Value, following: Value, context: Context, compute: Callable, otherwise: float
+    ) -> Value:
+        if (domain := self.dynamics.domain) is None:
+            return compute()
+        inside = domain(x, context) & domain(following, _at_end(context))
+        return context.when(inside, compute, otherwise)
+
+    def _capped_integral(self, f: Field, x: Value, following: Value, context: Context) -> Value:
+        """The trapezoid, with neither end far below the other.
+
+        A path that touches a pole leaves it at once, so the value there says little of the step.
+        This cap needs no reference energy and no unit, and a smooth potential never meets it.
+        """
+        first, last = f(x, context) * context.dt, f(following, _at_end(context)) * context.dt
+        return np.maximum((first + last) / 2, np.maximum(first, last) - DEEPEST_DIP / 2)
 
     def log_transition_density(self, x: Value, following: Value, context: Context) -> Value:
         assert self.scheme.log_density

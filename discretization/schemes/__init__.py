@@ -2,8 +2,9 @@
 
 from discretization.schemes.euler import EULER
 from discretization.schemes.scheme import Scheme
+from discretization.schemes.weak2 import WEAK2
 
-SCHEMES = {scheme.name: scheme for scheme in (EULER,)}
+SCHEMES = {scheme.name: scheme for scheme in (EULER, WEAK2)}
 
 
 def scheme_named(name: str) -> Scheme:

@@ -8,9 +8,12 @@ from discretization.records import Dynamics
 from discretization.schemes.scheme import Scheme
 
 
-def step(dynamics: Dynamics, x: Value, context: Context) -> Value:
-    kick = gaussian.draw(dynamics.noise(x, context), len(x), context) * np.sqrt(context.dt)
-    return x + dynamics.drift(x, context) * context.dt + kick
+def step(dynamics: Dynamics, x: Value, context: Context, normals: Value = None) -> Value:
+    noise = dynamics.noise(x, context)
+    kick = (
+        gaussian.draw(noise, len(x), context) if normals is None else gaussian.times(noise, normals)
+    )
+    return x + dynamics.drift(x, context) * context.dt + kick * np.sqrt(context.dt)
 
 
 def left_point(f: Field, x: Value, following: Value, context: Context) -> Value:

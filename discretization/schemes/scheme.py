@@ -11,7 +11,8 @@ from discretization.records import Dynamics
 class Scheme:
     name: str
     order: float  # weak order in dt, for smooth coefficients
-    step: Callable[[Dynamics, Value, Context], Value]
+    # Of (dynamics, x, context), and optionally the standard normal draws that drive it.
+    step: Callable[..., Value]
     # The integral of a function of the state over one step, given both ends.
     integral: Callable[[Field, Value, Value, Context], Value]
     log_density: Callable[[Dynamics, Value, Value, Context], Value] | None = None

@@ -1,15 +1,17 @@
 """Diffusion processes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from discretization import gaussian
 from discretization.context import Context, Value
 from discretization.functions import ModelFunction
 from discretization.initial import Initial
 from discretization.records import Dynamics
+from moran.models.calculus import ito_drift
 from moran.models.names import checked_names
 from moran.models.reactions import with_reactions
+from moran.models.smoothness import review_noise, review_projection
 
 
 class Diffusion:
@@ -26,6 +28,7 @@ class Diffusion:
             a (d, m) matrix.
         initial: A point, a frozen `scipy.stats` law, or a function of `rng` and parameters.
         names: Of the components, for results and for `reset`.
+        calculus: The sense of the equation: "ito", or "stratonovich" for diffusion(X) o dW.
         project: Maps the state after each step, as for a reflection or a period.
         rates: With `changes`, adds jumps, as in a `JumpProcess`.
         changes: What each kind of jump adds to the state.
@@ -38,10 +41,16 @@ class Diffusion:
         initial: Any,
         *,
         names: Sequence[str] | None = None,
+        calculus: Literal["ito", "stratonovich"] = "ito",
         project: Callable[..., Any] | None = None,
         rates: Any = None,
         changes: Any = None,
     ) -> None:
+        if calculus not in ("ito", "stratonovich"):
+            raise ValueError(f'calculus must be "ito" or "stratonovich", but is {calculus!r}')
+        if project is not None and not callable(project):
+            raise TypeError(f"project must be a function of the state, but is {project!r}")
+        self.calculus = calculus
         self.drift, self.diffusion, self.initial = drift, diffusion, initial
         self.names, self.project = checked_names(names), project
         self.rates, self.changes = rates, changes
@@ -60,5 +69,12 @@ class Diffusion:
             return value
 
         functions = (*initial.functions, drift, diffusion, *([project] if project else []))
-        dynamics = Dynamics(initial, drift, noise, functions, self.names, project)
+        additive = diffusion.constant is not None
+        corrected = self.calculus == "stratonovich" and not additive
+        dynamics = Dynamics(
+            *(initial, ito_drift(drift, noise) if corrected else drift, noise),
+            *(functions, self.names, project),
+            additive=additive,
+            reviews=(review_noise, review_projection),
+        )
         return with_reactions(dynamics, self.rates, self.changes)

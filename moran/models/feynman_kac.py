@@ -1,11 +1,11 @@
 """A process with a potential."""
 
-from dataclasses import replace
 from typing import Any
 
 from discretization.functions import ModelFunction
 from discretization.records import Dynamics, StatedModel
 from moran.models.reactions import with_tilt
+from moran.models.walls import with_domain
 
 
 class FeynmanKac:
@@ -16,21 +16,27 @@ class FeynmanKac:
     Args:
         process: What the particles do between jumps.
         potential: V, of either sign. Where it is +inf, a particle dies.
+        domain: A condition on the state, such as `lambda x: (0 < x) & (x < 1)`. A particle is
+            killed when it first fails, be that between grid times. A point start must meet it; of
+            a random start, the part outside is killed at once.
         tilt: For a process with jumps, the log-weight that each kind of jump adds.
     """
 
-    def __init__(self, process: StatedModel, potential: Any = 0, *, tilt: Any = None) -> None:
+    def __init__(
+        self, process: StatedModel, potential: Any = 0, *, domain: Any = None, tilt: Any = None
+    ) -> None:
         if isinstance(process, FeynmanKac | str) or not hasattr(process, "lower"):
             raise TypeError(f"process must be a process, such as a Diffusion, but is {process!r}")
         self.process, self.potential, self.tilt = process, potential, tilt
+        self.domain = domain
         self.lower()
 
     def lower(self) -> Dynamics:
         """The record that `discretization` works on."""
-        dynamics = with_tilt(self.process.lower(), self.tilt)
+        dynamics = with_domain(with_tilt(self.process.lower(), self.tilt), self.domain)
         potential = ModelFunction(
             "potential", self.potential, (), values="above -inf", caught_later=True
         )
         if potential.is_zero:
             return dynamics
-        return replace(dynamics, potential=potential, functions=(*dynamics.functions, potential))
+        return dynamics.with_potential(potential, potential)
