@@ -165,7 +165,7 @@ class Program:
         def at_start(kind: int | None) -> list[Item]:
             return [] if kind is None else [Item(kind, np.zeros(1, int))]
 
-        items = [*at_start(self.start), *self.opening, *at_start(self.guide)]
+        items = [*at_start(self.start), *self.opening, *at_start(self.enter), *at_start(self.guide)]
         for kind in self.features:
             items += [Item(kind, end=end + 1), Item(AVERAGE, end=end + 1)]
         if self.freeze is not None:
