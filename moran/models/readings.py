@@ -1,6 +1,7 @@
 """Observation at separate times."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,16 @@ from moran.io.timeline import Timeline
 from moran.models.observation import Observation, Synthesis, partly_missing, signal_for
 
 Components = str | int | Sequence[str | int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianRecord(Observed):
+    """Readings that particles can be steered toward.
+
+    `residual(x, y, context)` is the sensor's error in units of the noise, and 0 where y is missing.
+    """
+
+    residual: Callable[[Value, Value, Context], Value]
 
 
 class Readings(Observation):
@@ -105,7 +116,13 @@ class GaussianReadings(Readings):
             value = reading_log_density(signal, y, noise, ~np.isnan(y) if gaps else None)
             return context.require(value, value < np.inf, _not_positive, x, noise, implied=True)
 
-        return Observed((self.sensor, self.noise), t, values, log_weight, self._after(names))
+        def residual(x: Value, y: Value, context: Context) -> Value:
+            signal = signal_for(self.sensor, series, x, context)
+            noise = self._level(len(signal), x, context)
+            return gaussian.whiten(noise, [signal - y], ~np.isnan(y) if gaps else None)[0][0]
+
+        functions, after = (self.sensor, self.noise), self._after(names)
+        return GaussianRecord(functions, t, values, log_weight, after, residual=residual)
 
     def synthesis(self, names: tuple[str, ...] | None) -> Synthesis:
         def reading(x: Value, context: Context) -> Value:

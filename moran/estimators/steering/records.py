@@ -7,6 +7,8 @@ import numpy as np
 from discretization.context import Context, Value
 from discretization.stages import Staging, Visits
 
+MEDIAN_WORD = 1 << 63  # stands for a draw that is not normal, where a step is taken without noise
+
 
 @dataclass(frozen=True)
 class Detour:

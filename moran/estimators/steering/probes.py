@@ -1,0 +1,76 @@
+"""The kernels with which the Gaussian filter tries the model at states of its own choosing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from discretization.context import Context, Value
+from discretization.stages import Staging
+from moran.compiler.graph import Node, in_order
+from moran.compiler.kernel import Kernel, Noise, Update, compile_update
+from moran.compiler.staging.tracer import Tracer
+from moran.models.readings import GaussianRecord
+
+LARGEST_STATE = 16  # the filter's cost for a step grows with the cube of this
+MOST_NORMALS = 64  # in one step
+_LINEAR = ("input", "add", "subtract", "negative", "product", "item")
+
+
+@dataclass(frozen=True)
+class Probes:
+    """The model's move, and for each record a kernel that writes its residuals after the state."""
+
+    tracer: Tracer
+    move: Kernel
+    noise: Noise  # of the move
+    residuals: Sequence[Kernel]
+    affine: bool  # whether all are affine in the state and the noise, so one linearisation is exact
+
+
+def probes_of(staging: Staging, records: Sequence[GaussianRecord]) -> Probes | None:
+    """None unless the model compiles, and normal draws are all that drives it."""
+    size, step = staging.space.size, staging.step
+    jumps = step is not None and step.dynamics.reactions is not None
+    if size > LARGEST_STATE or staging.space.integer or jumps:
+        return None
+    if step is None and not staging.counts_steps:
+        return None
+    tracer = Tracer(staging, True, str)
+
+    def moved(x: Value, context: Context) -> tuple[dict[int, Value], Value]:
+        following, gain = staging.move.apply(x, context)
+        return {0: following}, gain
+
+    def residuals(record: GaussianRecord) -> Update:
+        return tracer.update(
+            lambda x, context: ({size: record.residual(x, context.datum, context)}, 0.0),
+            int(staging.grid.steps_at(record.times[:1]).sum()),
+            next(iter(record.data), record.data.sum(axis=0)),
+        )
+
+    if formula := staging.initial.formula:
+        tracer.advance_examples(tracer.update(lambda x, context: ({0: formula(x, context)}, 0.0)))
+    move, read = tracer.update(moved), [residuals(record) for record in records]
+    updates = [move, *read]
+    # A scheme's other draws only refine its step; a discrete model's may be what moves it.
+    if move.noise.normal > MOST_NORMALS or (move.noise.word and step is None):
+        return None
+    if any(node.op in ("call", "loop") for node in in_order(r for u in updates for r in u.roots)):
+        return None
+    affine = is_affine([node for update in updates for node in update.rows.values()])
+    return Probes(tracer, compile_update(move), move.noise, [*map(compile_update, read)], affine)
+
+
+def is_affine(roots: Sequence[Node]) -> bool:
+    """Whether the roots are plainly affine in what differs between particles."""
+    curved: set[Node] = set()
+    for node in in_order(roots, lambda node: not node.varying):
+        args = node.args[:1] if node.op == "check" else node.args
+        if node.op in ("multiply", "fma"):
+            straight = not (args[0].varying and args[1].varying)
+        elif node.op in ("divide", "select"):
+            straight = not args[node.op == "divide"].varying
+        else:
+            straight = node.op in (*_LINEAR, "check")
+        if not straight or not curved.isdisjoint(args):
+            curved.add(node)
+    return curved.isdisjoint(roots)
