@@ -1,9 +1,12 @@
 """A process with a potential."""
 
+from dataclasses import replace
 from typing import Any
 
 from discretization.functions import ModelFunction
 from discretization.records import Dynamics, StatedModel
+from moran.models.guide import with_guide
+from moran.models.poles import review_poles
 from moran.models.reactions import with_tilt
 from moran.models.walls import with_domain
 
@@ -19,16 +22,19 @@ class FeynmanKac:
         domain: A condition on the state, such as `lambda x: (0 < x) & (x < 1)`. A particle is
             killed when it first fails, be that between grid times. A point start must meet it; of
             a random start, the part outside is killed at once.
+        log_guide: The log of a guess at the ground state, for importance sampling. The guided drift
+            and the local energy are derived from it. It changes the variance of results, and never
+            their meaning.
         tilt: For a process with jumps, the log-weight that each kind of jump adds.
     """
 
     def __init__(
-        self, process: StatedModel, potential: Any = 0, *, domain: Any = None, tilt: Any = None
+        self, process: StatedModel, potential: Any = 0, *, domain: Any = None, log_guide: Any = None, tilt: Any = None
     ) -> None:
         if isinstance(process, FeynmanKac | str) or not hasattr(process, "lower"):
             raise TypeError(f"process must be a process, such as a Diffusion, but is {process!r}")
         self.process, self.potential, self.tilt = process, potential, tilt
-        self.domain = domain
+        self.domain, self.log_guide = domain, log_guide
         self.lower()
 
     def lower(self) -> Dynamics:
@@ -37,6 +43,7 @@ class FeynmanKac:
         potential = ModelFunction(
             "potential", self.potential, (), values="above -inf", caught_later=True
         )
-        if potential.is_zero:
-            return dynamics
-        return dynamics.with_potential(potential, potential)
+        if not potential.is_zero:
+            dynamics = dynamics.with_potential(potential, potential)
+        dynamics = with_guide(dynamics, self.log_guide)
+        return replace(dynamics, reviews=(*dynamics.reviews, review_poles))
