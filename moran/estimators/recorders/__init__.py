@@ -4,18 +4,24 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from moran.estimators.recorders.backward_paths import BackwardPaths
+from moran.estimators.recorders.genealogies import Paths, Tree, ancestral_lines
 from moran.estimators.recorders.outline import Outline, Reporter
 from moran.estimators.recorders.snapshots import Covariance, Particles, Quantiles
 
 RECORDED: dict[str, Callable[[Outline], Reporter]] = {
+    "backward": BackwardPaths,
     "covariance": Covariance,
     "particles": Particles,
+    "paths": Paths,
+    "tree": Tree,
 }
-__all__ = ["RECORDED", "Outline", "recorders_for"]
+__all__ = ["RECORDED", "Outline", "ancestral_lines", "recorders_for"]
 
 
 def recorders_for(
     keep: Collection[str], quantiles: np.ndarray | None, outline: Outline
 ) -> list[Reporter]:
-    recorders = [make(outline) for name, make in RECORDED.items() if name in keep]
+    wanted = set(keep) - {"particles"} if "tree" in keep else keep  # a tree holds the particles
+    recorders = [make(outline) for name, make in RECORDED.items() if name in wanted]
     return recorders if quantiles is None else [*recorders, Quantiles(outline, quantiles)]

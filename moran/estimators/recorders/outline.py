@@ -1,19 +1,32 @@
 """What a recorder is told of its run, and what it gives back."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
+import xarray as xr
 
+from discretization.stages import Staging
 from moran.engine.program import Moment, Program
 from moran.engine.run import Batch, Recorder
+from moran.estimators.weights import normalised
+from moran.io.results import state_dimensions
 from moran.io.timeline import Timeline
+from moran.selection import Rule, WeightedMoran
+
+Arrays = Mapping[str, np.ndarray]
 
 
 class Reporter(Recorder, Protocol):
     def variables(self) -> dict[str, Any]:
         """For the result's Dataset, once the run is over."""
+
+    def state(self) -> dict[str, np.ndarray]:
+        """All that it has gathered, between two batches. These may be its own buffers."""
+
+    def restore(self, state: Arrays) -> None:
+        """Carry on from a `state` of the same run."""
 
 
 @dataclass(frozen=True)
@@ -25,12 +38,40 @@ class Outline:
     times: np.ndarray  # the model times of the result
     rows: np.ndarray  # for each, its place among the steps at which the run reports
     moments: Sequence[Moment]  # at each of those steps
+    # What it takes to repeat the run.
+    rule: Rule = field(default_factory=WeightedMoran)
+    run_seed: np.random.SeedSequence | None = None
+    compile: bool | None = None
+
+    def reports(self, batch: Batch) -> tuple[range, np.ndarray]:
+        """Which of `times` the batch holds, and their places in it."""
+        slot = self.moments.index("filtered")
+        ends = np.array([0, len(batch.rows)]) + batch.first_report - slot
+        first, last = np.searchsorted(self.rows, -(-ends // len(self.moments)))
+        places = self.rows[first:last] * len(self.moments) + slot - batch.first_report
+        return range(first, last), places
 
     def populations(self, batch: Batch) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """For each of `times` in the batch: its index, the states, and normalised log-weights."""
-        size, slot = self.program.staging.space.size, self.moments.index("filtered")
-        ends = np.array([0, len(batch.rows)]) + batch.first_report - slot
-        for k in range(*np.searchsorted(self.rows, -(-ends // len(self.moments)))):
-            report = self.rows[k] * len(self.moments) + slot - batch.first_report
-            log_weight = batch.log_weights[report] - batch.log_weights[report].max()
-            yield k, batch.rows[report, :size], log_weight - np.log(np.exp(log_weight).sum())
+        size = self.program.staging.space.size
+        for k, place in zip(*self.reports(batch)):
+            yield k, batch.rows[place, :size], normalised(batch.log_weights[place])
+
+    def stamps(self, times: np.ndarray, dimension: str) -> xr.Variable:
+        """Model times, in the form that the result's `time` has."""
+        if self.program.staging.counts_steps and self.timeline.to_stamps([]).dtype == float:
+            return xr.Variable(dimension, times.astype(np.int64))
+        stamps = self.timeline.coordinate(times)
+        return xr.Variable(dimension, stamps.values, stamps.attrs)
+
+
+def by_component(staging: Staging, dims: tuple[str, ...], values: np.ndarray) -> tuple:
+    """A variable whose last axis is over components, which a scalar state drops."""
+    extra = state_dimensions(staging)
+    return (*dims, *extra), values if extra else values[..., 0]
+
+
+def state_variable(staging: Staging, dims: tuple[str, ...], states: np.ndarray) -> tuple:
+    """As `by_component`, in integers where the model counts."""
+    whole = staging.space.integer and not np.isnan(states).any()
+    return by_component(staging, dims, states.astype(np.int64) if whole else states)

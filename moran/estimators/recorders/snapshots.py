@@ -7,7 +7,7 @@ import numpy as np
 
 from moran.engine.memory import require_memory
 from moran.engine.run import Batch
-from moran.estimators.recorders.outline import Outline
+from moran.estimators.recorders.outline import Arrays, Outline, by_component, state_variable
 from moran.io.results import state_dimensions
 
 
@@ -20,19 +20,21 @@ class _Snapshots:
         self.snapshot_rows = self.staging.space.size
         shape = (len(outline.times), *shape)
         require_memory(8 * prod(shape), f"{asked} at {shape[0]:,} times", "Pass fewer `times`.")
-        self.values = np.full(shape, np.nan)
+        self.values, self.reached = np.full(shape, np.nan), 0
 
     def take(self, batch: Batch) -> None:
         for k, states, log_weight in self.outline.populations(batch):
-            self.values[k] = self.measure(states, log_weight)
+            self.values[k], self.reached = self.measure(states, log_weight), k + 1
 
     def measure(self, states: np.ndarray, log_weight: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def by_component(self, dims: tuple[str, ...], values: np.ndarray) -> tuple:
-        """A variable whose last axis is over components, which a scalar state drops."""
-        extra = state_dimensions(self.staging)
-        return (*dims, *extra), values if extra else values[..., 0]
+    def state(self) -> dict[str, np.ndarray]:
+        return {"values": self.values[: self.reached]}
+
+    def restore(self, state: Arrays) -> None:
+        self.reached = len(state["values"])
+        self.values[: self.reached] = state["values"]
 
 
 class Particles(_Snapshots):
@@ -47,10 +49,8 @@ class Particles(_Snapshots):
 
     def variables(self) -> dict[str, Any]:
         states, dims = np.moveaxis(self.values[:, :-1], 1, 2), ("time", "particle")
-        if self.staging.space.integer and not np.isnan(states).any():
-            states = states.astype(np.int64)
         log_weight = np.nan_to_num(self.values[:, -1], nan=-np.inf, neginf=-np.inf, copy=False)
-        return {"x": self.by_component(dims, states), "log_weight": (dims, log_weight)}
+        return {"x": state_variable(self.staging, dims, states), "log_weight": (dims, log_weight)}
 
 
 class Covariance(_Snapshots):
@@ -87,6 +87,6 @@ class Quantiles(_Snapshots):
 
     def variables(self) -> dict[str, Any]:
         return {
-            "x_quantile": self.by_component(("time", "probability"), self.values),
+            "x_quantile": by_component(self.staging, ("time", "probability"), self.values),
             "probability": ("probability", self.probabilities),
         }

@@ -1,0 +1,1 @@
+"""Descent between reports, and a tree that keeps only the ancestors of the living."""
