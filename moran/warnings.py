@@ -16,6 +16,14 @@ class ReliabilityWarning(MoranWarning):
     """An estimate or its standard error cannot be trusted as usual."""
 
 
+class SweepWarning(MoranWarning):
+    """Some points of a sweep failed. The others are sound."""
+
+
+class CheckpointWarning(MoranWarning):
+    """A checkpoint could not be written. The run goes on."""
+
+
 def warn_caller(warning: Warning) -> None:
     """Issue a warning against the first line outside this library."""
     frame, level = sys._getframe(), 1

@@ -8,8 +8,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from moran.analyses.common.execution import Outcome, execute
+from moran.analyses.common.execution import Outcome, Task, execute
 from moran.analyses.common.filtering import Filtering
+from moran.analyses.common.records import by_record
 from moran.analyses.common.request import Request
 from moran.analyses.common.settings import Options, Settings
 from moran.analyses.common.summaries import summarise
@@ -66,13 +67,19 @@ def particle_filter(
         method=method,
         quantiles=quantiles,
     )
-    filtering = Filtering.of(process, observation, data, t_start, t_end, time_unit, times)
-    if "predicted" in request.keep and not any(r.log_weight for r in filtering.problem.observed):
-        raise ValueError(
-            'keep="predicted" is the law just before each reading. Under a continuous sensor that '
-            "is the filter itself; to forecast, pass `times` past the data."
-        )
-    return execute("particle_filter", partial(_filter, filtering, request), settings)
+
+    def task_for(record: Any) -> Task:
+        filtering = Filtering.of(process, observation, record, t_start, t_end, time_unit, times)
+        if "predicted" in request.keep and not any(
+            r.log_weight for r in filtering.problem.observed
+        ):
+            raise ValueError(
+                'keep="predicted" is the law just before each reading. Under a continuous sensor '
+                "that is the filter itself; to forecast, pass `times` past the data."
+            )
+        return partial(_filter, filtering, request)
+
+    return execute("particle_filter", by_record(data, task_for), settings)
 
 
 def _filter(
@@ -95,4 +102,4 @@ def _filter(
     coords = {"time": filtering.coordinate, **summary.coords}
     dataset = xr.Dataset(likelihood | summary.variables, coords)
     chosen = {**summary.chosen, "timeline": timeline.to_json()}
-    return Outcome(dataset, staging.parameters, summary.warnings, chosen)
+    return Outcome(dataset, staging.parameters, summary.warnings, chosen, summary.log_masses)

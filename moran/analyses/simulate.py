@@ -84,4 +84,6 @@ def _simulate(
         masses |= {name: ("time", own.log_z), f"{name}_se": ("time", own.log_z_se)}
     time = times.astype(np.int64) if staging.counts_steps else times
     dataset = xr.Dataset(masses | summary.variables, {"time": time, **summary.coords})
-    return Outcome(dataset, staging.parameters, summary.warnings, summary.chosen)
+    return Outcome(
+        dataset, staging.parameters, summary.warnings, summary.chosen, summary.log_masses
+    )

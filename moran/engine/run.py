@@ -1,7 +1,7 @@
 """The outer loop. Python owns it, in short slices, so that Ctrl-C is felt within a moment."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -17,7 +17,7 @@ from moran.compiler.staging.plain_calls import current_law
 from moran.engine.native import layout, team
 from moran.engine.native.entry import entry
 from moran.engine.native.layout import Status
-from moran.engine.population import Population
+from moran.engine.population import LASTING, Population
 from moran.engine.program import Program
 from moran.selection import Rule
 
@@ -54,6 +54,11 @@ class Recorder(Protocol):
 
     def take(self, batch: Batch) -> None: ...
 
+    def state(self) -> dict[str, np.ndarray]:
+        """What it has gathered so far, for a checkpoint."""
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
+
 
 class Run:
     """One population on its way through a schedule. Its place is `window` and the record's cursor."""
@@ -78,7 +83,8 @@ class Run:
         self.extinct_at: float | None = None
         self._reports = [self.population.arrays["reports"][:0]]
         self._loaded: tuple[int, Window] | None = None
-        self._slice = max(FIRST_SLICE // self.population.state.size, 1)
+        compiled = all(operation.kernel for operation in program.operations)
+        self._slice = max(FIRST_SLICE // self.population.state.size, 1) if compiled else 1
         self._law: Law | None = None
 
     @property
@@ -90,6 +96,51 @@ class Run:
     @property
     def finished(self) -> bool:
         return self.window == self.schedule.n_windows or self.extinct_at is not None
+
+    def memory(self) -> dict[str, Any]:
+        """A copy of all that the population carries from one step to the next."""
+        arrays, record, law = self.population.arrays, self.population.record, self._law
+        return {
+            "arrays": {name: arrays[name].copy() for name in LASTING},
+            "record": {name: record[name].item() for name in layout.PROGRESS.names or ()},
+            "extinct_at": self.extinct_at,
+            "law": law and [law.states, law.weights],
+        }
+
+    def recall(self, memory: Mapping[str, Any]) -> None:
+        """Take up a population's memory. The values of parameters stay this run's own."""
+        arrays = self.population.arrays
+        for name, values in memory["arrays"].items():
+            if name != "parameters":
+                arrays[name][:] = values
+            elif count := self.program.n_features:  # the means of `law` come last
+                arrays[name][-count:] = values[-count:]
+        self.population.set(**memory["record"], fresh=False)
+        self.extinct_at = memory["extinct_at"]
+        self._law = memory["law"] and Law(self.program.staging.space, *memory["law"])
+
+    def state(self) -> dict[str, Any]:
+        """Between slices, a copy of all that another run of this schedule needs to go on."""
+        recorded = [recorder.state() for recorder in self.recorders]
+        return {
+            "memory": self.memory(),
+            "place": [self.window, int(self.population.record["cursor"])],
+            "reports": self.reports,
+            "recorders": [{name: np.array(v) for name, v in own.items()} for own in recorded],
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.recall(state["memory"])
+        self.window, cursor = state["place"]
+        self.population.set(cursor=cursor)
+        self._reports, self.n_reports = [state["reports"]], len(state["reports"])
+        for recorder, own in zip(self.recorders, state["recorders"], strict=True):
+            recorder.restore({name: values.copy() for name, values in own.items()})
+
+    def skip_to(self, kinds: Sequence[int | None]) -> None:
+        """Start at the first entry of one of these kinds."""
+        wanted = np.isin(self._load_window().kinds, [kind for kind in kinds if kind is not None])
+        self.population.set(cursor=wanted.argmax())
 
     def advance(self, n_reports: int | None = None) -> None:
         """Run to the end, or until there have been this many reports in all."""

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from moran.engine.program import Program
     from moran.estimators.standard_errors import Estimates
 
+FORMAT_VERSION = 1  # of a result's variables and attributes, and of the `state` that it may keep
+
 
 def state_dimensions(staging: Staging) -> tuple[str, ...]:
     return ("component",) if staging.space.shape else ()

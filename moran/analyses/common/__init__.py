@@ -1,6 +1,8 @@
 """What the public calls share.
 
 settings    the keywords that they all take
+outcome     a call's task, and what it returns
+records     a task for each of several independent records
 execution   runs a call's task, stamps its result and issues its warnings
 problem     a model with its times, data and inputs, and the way from it to a `Staging`
 request     what is to be reported

@@ -1,14 +1,16 @@
 """One population taken through the engine, with its estimates and what should be said of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from discretization import ModelError
-from moran.analyses.common.execution import branch
+from moran.analyses.common.outcome import branch
 from moran.analyses.common.settings import Settings
+from moran.analyses.running.identity import digest, program_digest
 from moran.engine.events import event_driven
 from moran.engine.native.families import COLLAPSE_BELOW
 from moran.engine.program import Moment, Program
@@ -49,18 +51,53 @@ class Flow:
             self.shadows = [
                 Run(program, schedule, size, rule, branch(seed, 1, k)) for k in range(SHADOWS)
             ]
+        self._runs, self._seed = (self.run, *self.shadows), seed
+        settings.monitor.n_flows += 1
         self._is_sum = np.concatenate(
             [np.full(c.rows.stop - c.first, c.is_sum) for c in program.channels]
         )
 
     def advance(self, n_steps: int | None = None) -> "Flow":
         """Run to the end, or through the reports of the first `n_steps` of `steps`."""
-        for run in (self.run, *self.shadows):
-            run.advance(None if n_steps is None else n_steps * len(self.moments))
+        monitor, (start, end) = self.settings.monitor, self.program.staging.grid.stops[[0, -1]]
+        monitor.begin_leg(self)
+        size, before = sum(run.population.n for run in self._runs), 0
+        for run in self._runs:
+            for t in run.slices(None if n_steps is None else n_steps * len(self.moments)):
+                part = (t - start) / (end - start) if end > start else 1.0
+                monitor.after_slice((before + part * run.population.n) / size)
+            before += run.population.n
+        monitor.end_leg()
         return self
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for two flows only if one can take up the other's state."""
+        stops = self.program.staging.grid.stops, self.program.staging.grid.first_steps
+        sizes = [run.population.n for run in self._runs]
+        plan = stops, self.steps, self.moments, sizes, self._seed.spawn_key
+        return digest([program_digest(self.program), plan])
+
+    def state(self) -> dict[str, Any]:
+        return {"runs": [run.state() for run in self._runs]}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        for run, own in zip(self._runs, state["runs"], strict=True):
+            run.restore(own)
+
+    def memories(self) -> list[dict[str, Any]]:
+        """At the end, what a later flow needs in order to `carry_on`."""
+        return [run.memory() for run in self._runs]
+
+    def carry_on(self, memories: Sequence[Mapping[str, Any]]) -> None:
+        """Start where an earlier flow ended, which has done its part of the first step."""
+        weigh = None if "updated" in self.moments else self.program.weigh
+        for run, memory in zip(self._runs, memories, strict=True):
+            run.recall(memory)
+            run.skip_to([weigh, self.program.move])
+
     def restart_families(self) -> None:
-        for run in (self.run, *self.shadows):
+        for run in self._runs:
             run.population.restart_families()
 
     def _read(self, run: Run) -> Estimates:
@@ -94,11 +131,8 @@ class Flow:
         return self.shadows[0].population.n / self.settings.n_particles
 
     def warnings(self, estimates: Estimates) -> list[Warning]:
-        program, record, found = (
-            self.program,
-            self.run.population.record,
-            plain_warning(self.program),
-        )
+        program, record, step = self.program, self.run.population.record, self.program.staging.step
+        found = [*(step.dynamics.warnings if step else ()), *plain_warning(program)]
         if self.run.extinct_at is not None:
             return [
                 *found,

@@ -1,10 +1,13 @@
 """The keywords that every call takes, declared and checked once."""
 
 import difflib
+import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from numbers import Real
+from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
@@ -12,9 +15,11 @@ import psutil
 
 from discretization.grid import checked_step
 from discretization.schemes import scheme_named
+from moran.analyses.running.monitor import Monitor
 from moran.selection import Rule, WeightedMoran, rule_from
 
 MOST_PARTICLES = 2_000_000_000  # they are numbered in 32 bits
+NO_CHECKPOINT = ("fit", "smooth", "synthetic_data")
 
 
 class Options(TypedDict, total=False):
@@ -26,10 +31,19 @@ class Options(TypedDict, total=False):
         scheme: The time-stepping scheme; "euler" by default.
         selection: The name of a selection rule, or a record from `moran.selection`.
         seed: A whole number, or the string that an earlier result recorded. By default, fresh.
-        params: Values of parameters by name, in place of their defaults.
+        params: Values of parameters by name, in place of their defaults. One that is an
+            `xarray.DataArray` is swept, and its dimensions appear in the result.
         inputs: Covariates: a DataFrame indexed by time. Each value holds until the next row.
-        threads: The most threads to use; by default, one for each processor. It changes no result.
+        replicates: How many independent populations to run and pool.
+        threads: The most threads to use; by default, one for each processor, or one for each job
+            on an executor. It changes no result.
         compile: True makes a function that cannot be compiled an error; False compiles nothing.
+        executor: Where replicates, records and the points of a sweep run: any
+            `concurrent.futures.Executor`, or a Dask `Client`. It changes no result.
+        checkpoint: A file that is written about once a minute and on Ctrl-C. The same call then
+            carries on from it. Not for `fit`, `smooth` or `synthetic_data`.
+        progress: By default a bar appears after two seconds, in terminals and notebooks. True
+            shows it at once and anywhere; False never.
     """
 
     n_particles: int
@@ -39,8 +53,12 @@ class Options(TypedDict, total=False):
     seed: int | str | None
     params: Mapping[str, Any] | None
     inputs: Any
+    replicates: int | None
     threads: int | None
     compile: bool | None
+    executor: Any
+    checkpoint: str | os.PathLike[str] | None
+    progress: bool | None
 
 
 def whole_number(name: str, value: Any, least: int, most: float = np.inf) -> int:
@@ -71,7 +89,14 @@ class Settings:
     inputs: Any = None
     threads: int = field(default_factory=_processors)
     compile: bool | None = None
+    replicates: int | None = None
+    executor: Executor | None = None
+    checkpoint: Path | None = None
+    progress: bool | None = None
     given: frozenset[str] = frozenset()  # the keywords that the user passed, other than as None
+    # For one job: its index along each dimension that the call adds, and who follows its flows.
+    place: Mapping[Hashable, int] = field(default_factory=dict)
+    monitor: Monitor = field(default_factory=Monitor, compare=False, repr=False)
 
     @classmethod
     def of(cls, call: str, options: Mapping[str, Any]) -> "Settings":
@@ -80,6 +105,8 @@ class Settings:
             hint = f"Did you mean `{close[0]}`?" if close else "Pass parameters in params={...}."
             raise TypeError(f"{call}() takes no keyword `{name}`. {hint}")
         given = {k: v for k, v in options.items() if v is not None or k == "n_particles"}
+        if "checkpoint" in given and call in NO_CHECKPOINT:
+            raise TypeError(f"{call}() cannot write a checkpoint; leave `checkpoint` out")
         checked = {name: _CHECKS[name](value) for name, value in given.items()}
         return cls(**checked, given=frozenset(given))
 
@@ -91,6 +118,7 @@ class Settings:
             "scheme": self.scheme,
             "selection": repr(self.selection),
             "compile": self.compile,
+            "replicates": self.replicates,
         }
 
 
@@ -112,6 +140,22 @@ def _flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def _executor(executor: Any) -> Executor:
+    if hasattr(executor, "get_executor"):  # a Dask client, which would merge calls that look alike
+        return executor.get_executor(pure=False)
+    if not isinstance(executor, Executor):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor or a Dask Client, but is {executor!r}"
+        )
+    return executor
+
+
+def _checkpoint(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"checkpoint must be the path of a file, but is {path!r}")
+    return Path(path).expanduser()
+
+
 _CHECKS: dict[str, Any] = {
     "n_particles": lambda n: whole_number("n_particles", n, 1, MOST_PARTICLES),
     "dt": checked_step,
@@ -122,4 +166,8 @@ _CHECKS: dict[str, Any] = {
     "inputs": lambda inputs: inputs,
     "threads": lambda n: whole_number("threads", n, 1),
     "compile": lambda value: _flag("compile", value),
+    "replicates": lambda n: whole_number("replicates", n, 1),
+    "executor": _executor,
+    "checkpoint": _checkpoint,
+    "progress": lambda value: _flag("progress", value),
 }

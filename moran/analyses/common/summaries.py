@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from discretization.stages import Staging
-from moran.analyses.common.execution import branch
 from moran.analyses.common.flow import Flow
+from moran.analyses.common.outcome import branch
 from moran.analyses.common.request import Request
 from moran.analyses.common.settings import Settings
 from moran.engine.program import Moment, Program
@@ -32,6 +33,13 @@ class Summary:
     def at(self, moment: Moment) -> Estimates:
         """A row for each step at which there were reports."""
         return self.estimates.every(slice(self.moments.index(moment), None, len(self.moments)))
+
+    @property
+    def log_masses(self) -> dict[str, xr.Variable]:
+        return {
+            suffix_of(moment): xr.Variable("time", self.at(moment).log_z[self.rows])
+            for moment in self.moments
+        }
 
 
 def suffix_of(moment: Moment) -> str:

@@ -1,0 +1,42 @@
+"""A task is the work of a public call for one seed, one record and one set of parameters."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from moran.analyses.common.settings import Settings
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a task found. It issues no warning itself, so that it can run anywhere.
+
+    Attributes:
+        dataset: The estimates.
+        parameters: The values of the model's parameters.
+        warnings: What should be said of the estimates.
+        chosen: Settings beside the shared ones, in types that JSON has.
+        log_masses: log Z, by which replicates of a law are weighted, under the suffix of the
+            variables that it weights ("" for none). By default it is `log_likelihood` if the
+            dataset has one; otherwise replicates count equally.
+        apart: Variables that replicates must not pool, though they have a standard error.
+    """
+
+    dataset: xr.Dataset
+    parameters: Mapping[str, Any]
+    warnings: Sequence[Warning] = ()
+    chosen: Mapping[str, Any] = field(default_factory=dict)
+    log_masses: Mapping[str, xr.Variable] = field(default_factory=dict)
+    apart: Collection[str] = ()
+
+
+# It must be deterministic, and cloudpickle must be able to send it to another process.
+Task = Callable[[Settings, np.random.SeedSequence], Outcome]
+
+
+def branch(seed: np.random.SeedSequence, *key: int) -> np.random.SeedSequence:
+    """An independent seed. Unlike `spawn`, it does not depend on earlier calls."""
+    return np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *key))

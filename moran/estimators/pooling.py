@@ -1,0 +1,83 @@
+"""Estimates from independent populations, as one. The first axis runs over the populations.
+
+The mean of unbiased Z's is unbiased, and so is the mean of the unnormalised laws. So normalised laws
+are weighted by w = Z / sum Z, just as if the populations were families of one large one.
+
+Each population brings its own standard error, and these combine as sum w^2 se^2. The spread between
+a few populations is a far noisier estimate, so it is used only where it shows that one to be too
+small, or where a population has none. Where neither will do, the standard error is NaN.
+"""
+
+import numpy as np
+
+from moran.engine.native.families import COLLAPSE_BELOW
+
+SIGNIFICANT = 2.33  # standard deviations, for one chance in a hundred
+NEGLIGIBLE_SHARE = 0.05  # of sum w^2
+
+
+def log_z_se(variance: np.ndarray) -> np.ndarray:
+    """The root of the mean squared error: log Z is low by half its variance."""
+    return np.sqrt(variance + variance**2 / 4)
+
+
+def log_z_variance(se: np.ndarray) -> np.ndarray:
+    return 2 * se**2 / (np.sqrt(1 + se**2) + 1)
+
+
+def log_mean_exp(log_z: np.ndarray) -> np.ndarray:
+    return np.logaddexp.reduce(log_z) - np.log(len(log_z))
+
+
+def weights_from(log_z: np.ndarray) -> np.ndarray:
+    """NaN where every population has died."""
+    z = np.exp(log_z - log_z.max(axis=0))
+    return z / z.sum(axis=0)
+
+
+def weighted_sum(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A population that died counts for nothing, though its values are NaN."""
+    return np.where(weights == 0, 0.0, weights * values).sum(axis=0)
+
+
+def se_of_mean(weights: np.ndarray, means: np.ndarray, se: np.ndarray) -> np.ndarray:
+    gaps = means - weighted_sum(weights, means)
+    return _combined(weights, weights * se, weights * gaps)
+
+
+def se_of_term(weights: np.ndarray, before: np.ndarray, se: np.ndarray) -> np.ndarray:
+    """Of the gain in the pooled log Z while the weights went from `before` to `weights`."""
+    return _combined(weights, weights * se, weights - before)
+
+
+def se_of_log_z(log_z: np.ndarray, se: np.ndarray) -> np.ndarray:
+    """Two particles, drawn by weight, are related only if they come from one population."""
+    weights, count = weights_from(log_z), len(log_z)
+    unknown = np.isnan(se)
+    related = np.where(unknown, 1.0, -np.expm1(-log_z_variance(se)))
+    within = np.log1p(-unknown.sum(axis=0) / count**2) - np.log1p(-(weights**2 * related).sum(0))
+    between = -np.log1p(-((weights - 1 / count) ** 2).sum(axis=0) / (1 - 1 / count))
+    return log_z_se(_chosen(weights, unknown, np.maximum(within, 0), between))
+
+
+def _combined(weights: np.ndarray, errors: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """From each population's part in the error: as it gives it, and as the others show it."""
+    unknown = np.isnan(errors)
+    squares = np.where(np.isnan(gaps) & (weights == 0), 0.0, gaps**2)
+    unrelated = 1 - (weights**2).sum(axis=0)
+    squares = np.where(unrelated > 0, squares / unrelated, 0.0)
+    within = np.where(unknown, squares, errors**2).sum(axis=0)
+    return np.sqrt(_chosen(weights, unknown, within, squares.sum(axis=0)))
+
+
+def _chosen(
+    weights: np.ndarray, unknown: np.ndarray, within: np.ndarray, between: np.ndarray
+) -> np.ndarray:
+    effective = 1 / (weights**2).sum(axis=0)
+    # Wilson and Hilferty's quantile of a chi-square variable over its degrees of freedom.
+    spread = 2 / (9 * np.maximum(effective - 1, 1))
+    by_chance = (1 - spread + SIGNIFICANT * np.sqrt(spread)) ** 3
+    variance = np.where(between > by_chance * within, between, within)
+    covered = (weights**2 * unknown).sum(axis=0) * effective <= NEGLIGIBLE_SHARE
+    enough = effective > COLLAPSE_BELOW - 1e-9
+    return np.where((covered | enough) & np.isfinite(variance), variance, np.nan)
