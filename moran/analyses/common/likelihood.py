@@ -1,0 +1,117 @@
+"""The log-likelihood as a function of the parameters: lean filters, many at a time."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from dataclasses import dataclass, field, replace
+from time import monotonic
+
+import numpy as np
+
+from moran.analyses.common.execution import branch
+from moran.analyses.common.filtering import Filtering
+from moran.analyses.common.flow import Flow
+from moran.analyses.common.settings import Settings
+from moran.engine.program import Outputs, Program
+from moran.estimators.fitting import Runs
+from moran.estimators.steering import Steered
+
+# A ModelError is a ValueError. The rest come from functions that run as plain Python.
+FAILURES = (ValueError, ArithmeticError)
+WORTH_THREADS = 300_000  # particle-steps in one run; a smaller one is mostly Python
+
+
+class OutOfTime(Exception):
+    """The deadline passed before a batch of runs was done."""
+
+
+@dataclass
+class Likelihood:
+    """An `Objective`: the sum over independent records, each with its own settings.
+
+    Every run has a seed of its own, by its number, so threads change no result.
+    """
+
+    records: Sequence[tuple[Filtering, Settings]]
+    names: Sequence[str]
+    seed: np.random.SeedSequence
+    deadline: float = np.inf
+    n_runs: int = 0
+    n_failures: int = 0
+    failures: list[Exception] = field(default_factory=list)  # the first, and the latest
+
+    def programs(self, point: np.ndarray) -> list[Program]:
+        """Traced afresh, but not compiled again: the parameters are run-time arguments."""
+        programs = []
+        for filtering, settings in self.records:
+            params = {**settings.params, **self._named(point)}
+            with np.errstate(all="ignore"):
+                staging = filtering.staging(replace(settings, params=params))
+            describe = filtering.problem.timeline.describe
+            programs.append(Program(staging, Outputs(), settings.compile, describe))
+        return programs
+
+    def _flows(self, programs: Sequence[Program], n: int, number: int, threads: int) -> list[Flow]:
+        """A finished filter of each record, which reported at its end only."""
+        return [
+            Flow(
+                program,
+                np.array([program.staging.grid.n_steps]),
+                replace(settings, n_particles=n, threads=threads),
+                branch(self.seed, number, k),
+            ).advance()
+            for k, (program, (_, settings)) in enumerate(zip(programs, self.records))
+        ]
+
+    def __call__(self, points: np.ndarray, n: int) -> Runs:
+        shared = self._shared_programs(points[0])
+        steps = min((program.staging.grid.n_steps for program in shared), default=0)
+        numbers = range(self.n_runs, self.n_runs + len(points))
+        run = lambda point, number: self._run(shared, point, n, number)
+        threads = self.records[0][1].threads if n * steps > WORTH_THREADS else 1
+        if threads == 1:
+            found = list(map(run, points, numbers))
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                found = list(pool.map(run, points, numbers))
+        self.n_runs += len(points)
+        errors = [each for each in found if isinstance(each, Exception)]
+        self.n_failures += len(errors)
+        self.failures = (self.failures or errors)[:1] + (errors or self.failures)[-1:]
+        values = np.array([(np.nan,) * 2 if isinstance(v, Exception) else v for v in found])
+        return Runs(points, np.full(len(points), n), *values.T)
+
+    def closely(self, point: np.ndarray, n: int) -> tuple[float, float, list[Warning]]:
+        """One run as `particle_filter` would make it: log Z, its standard error, and warnings."""
+        flows = self._flows(self.programs(point), n, self.n_runs, self.records[0][1].threads)
+        found = [flow.estimates() for flow in flows]
+        variance = sum(each.log_z_variance[-1] for each in found)
+        total = replace(found[0], log_z_variance=np.array([variance]))
+        warnings = [warning for flow, e in zip(flows, found) for warning in flow.warnings(e)]
+        return sum(each.log_z[-1] for each in found), total.log_z_se[0], warnings
+
+    def _named(self, point: np.ndarray) -> dict[str, float]:
+        return dict(zip(self.names, point.tolist()))
+
+    def _shared_programs(self, point: np.ndarray) -> list[Program]:
+        """Programs that serve for nearby points too, or none: steering is planned for one point."""
+        try:
+            programs = self.programs(point)
+        except FAILURES:
+            return []
+        return [] if any(isinstance(each.staging, Steered) for each in programs) else programs
+
+    def _run(
+        self, shared: Sequence[Program], point: np.ndarray, n: int, number: int
+    ) -> tuple[float, float] | Exception:
+        if monotonic() > self.deadline:
+            raise OutOfTime
+        programs = [copy(program) for program in shared]
+        for program in programs:
+            program.parameters = program.parameters | self._named(point)
+        try:
+            flows = self._flows(programs or self.programs(point), n, number, threads=1)
+            found = [flow.estimates() for flow in flows]
+        except FAILURES as error:
+            return error.with_traceback(None)
+        return sum(e.log_z[-1] for e in found), sum(e.log_z_variance[-1] for e in found)

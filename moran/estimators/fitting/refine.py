@@ -1,0 +1,182 @@
+"""From near the peak to its place and curvature, each with its Monte Carlo error.
+
+Runs are pooled from round to round, and each log Z is raised by half its variance, which is its
+bias. A quartic takes up the skew and flatness that would otherwise shift the peak and its curvature.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from moran.estimators.fitting.climb import DEPTH
+from moran.estimators.fitting.region import Region
+from moran.estimators.fitting.runs import Objective, Progress, Runs
+from moran.estimators.fitting.surface import Surface, count_terms, reshaping, terms
+
+MOST_ROUNDS = 40
+MOST_SETBACKS = {"edge": 6, "flat": 12, "rising": 20}  # rounds that end in the same obstacle
+LARGEST_VARIANCE = 0.4  # of one run's log Z; the correction for bias is good up to about 1
+SMALLEST_VARIANCE = 1e-5  # a model without randomness still has the polynomial's error
+SHALLOWEST = 0.1
+OFFSETS = (0.02, 0.5, 2.0, 100.0)  # in standard deviations: from logarithmic to linear
+
+
+def refine(
+    objective: Objective,
+    region: Region,
+    n: int,
+    atol: float,
+    most_particles: int,
+    rng: np.random.Generator,
+) -> Iterator[Progress]:
+    d, depth = region.dimension, DEPTH
+    n_terms = count_terms(d, 4)
+    usual = count = max(n_terms, 32)
+    pool, setbacks = None, []
+    for _ in range(MOST_ROUNDS):
+        missing = 3 * n_terms // 2 + 20 - len(pool or ())
+        runs = objective(region.design(max(count, missing), rng), n)
+        pool = runs.usable if pool is None else pool + runs.usable
+        collapsed = np.isneginf(runs.log_z) | (np.isfinite(runs.log_z) & np.isnan(runs.variance))
+        if collapsed.mean() > 0.25 and n < most_particles:
+            progress, n = Progress(region.centre, n, "collapse"), min(4 * n, most_particles)
+            pool = None
+        elif len(pool) < n_terms + 10 or len(runs.usable) < 0.6 * len(runs):
+            progress, depth = Progress(region.centre, n, "edge"), depth / 2
+            region = region.moved(region.centre, np.sqrt(0.5) * np.eye(d), keep_chart=True)
+        elif collapsed.mean() > 0.5:
+            progress = Progress(_rough_peak(region, pool), n, "collapse")
+            yield progress
+            return
+        else:
+            values, variances = _corrected(region, pool)
+            region = _straightened(region, pool, values, variances)
+            surface = Surface.through(region.standardised(pool.points), values, variances, 4)
+            z = surface.peak(region, region.reach / 2)
+            progress, effort = _judge(region, surface, z, n, atol)
+            rough = surface.misfit > 1.6 and surface.residuals.std() > 0.03 * depth
+            if np.isnan(runs.log_z).any() and not objective(progress.estimate[None], n).usable:
+                nearest = np.argmax(surface(region.standardised(pool.points)))
+                progress, effort = Progress(pool.points[nearest], n, "edge"), 1.0
+            elif rough and depth > SHALLOWEST:
+                depth, effort = depth / 2, 1.0
+                progress = replace(progress, obstacle=progress.obstacle or "noise")
+            elif progress.obstacle is None:
+                yield progress
+                return
+            if np.isnan(runs.log_z).mean() > 0.1 and progress.obstacle in ("rising", "flat"):
+                progress = replace(progress, obstacle="edge", flat=())
+            change = _steady_reshaping(region, surface, z, depth)
+            region = region.moved(progress.estimate, change, keep_chart=True)
+            n, count = _next_round(pool, variances, effort, usual, most_particles)
+        yield progress
+        setbacks.append(progress.obstacle)
+        if setbacks.count(progress.obstacle) == MOST_SETBACKS.get(progress.obstacle or ""):
+            return
+        if pool is not None:
+            radii = np.linalg.norm(region.standardised(pool.points), axis=1)
+            pool = pool[radii < 1.15 * region.reach]
+
+
+def _corrected(region: Region, pool: Runs) -> tuple[np.ndarray, np.ndarray]:
+    """Estimates of the log-likelihood, and their variances.
+
+    Weights come from a smooth fit to the runs' own variances: a run's error is correlated with its
+    own estimate of it.
+    """
+    z, known = region.standardised(pool.points), np.isfinite(pool.variance)
+    unit = np.log(np.maximum(pool.variance, SMALLEST_VARIANCE) * pool.n_particles)[known]
+    trend = Surface.through(z[known], unit, np.ones(len(unit)), 1)
+    smooth = np.exp(np.clip(trend(z), unit.min(), unit.max()) + trend.misfit / 2) / pool.n_particles
+    smooth = np.where(known, smooth, np.maximum(4 * smooth, 1))
+    return pool.log_z + np.where(known, pool.variance, smooth) / 2, smooth
+
+
+def _straightened(region: Region, pool: Runs, values: np.ndarray, variances: np.ndarray) -> Region:
+    """The region in those coordinates, chosen one by one, that make the values most quadratic."""
+
+    def misfit(trial: Region) -> float:
+        return Surface.through(trial.standardised(pool.points), values, variances, 2).misfit
+
+    spread = np.linalg.norm(region.own_axes, axis=1)
+    for k in range(region.dimension):
+        chosen = np.arange(region.dimension) == k
+        offsets = [np.where(chosen, each * spread, region.chart.offset) for each in OFFSETS]
+        region = min([region, *map(region.charted, offsets)], key=misfit)
+    return region
+
+
+def _rough_peak(region: Region, pool: Runs) -> np.ndarray:
+    surface = Surface.through(region.standardised(pool.points), pool.log_z, np.ones(len(pool)), 2)
+    return region.point(surface.peak(region, region.reach))
+
+
+def _steady_reshaping(region: Region, surface: Surface, z: np.ndarray, depth: float) -> np.ndarray:
+    """As `reshaping`, but leave alone the axes that noise could explain, and so keep their runs."""
+    change = reshaping(region, surface, z, depth, growth=1.8)
+    factors = np.linalg.norm(change, axis=0)
+    directions = change / factors
+    se = surface.se(np.einsum("ik,ijt,jk->kt", directions, surface.curvature_terms(z), directions))
+    doubt = np.clip(2 * np.sqrt(len(z)) * se / depth, 0.2, 0.6)
+    return np.where(np.abs(factors**-2 - 1) < doubt, directions, change)
+
+
+def _judge(
+    region: Region, surface: Surface, z: np.ndarray, n: int, atol: float
+) -> tuple[Progress, float]:
+    """The answer at the surface's peak z, and how many times the runs so far it needs."""
+    estimate, d = region.point(z), region.dimension
+    cut_short = np.linalg.norm(z) > 0.99 * region.reach / 2
+    if cut_short and surface(z) - surface(0 * z) > 0.2:
+        return Progress(estimate, n, "rising"), 1.0
+    free = ~_held(region, surface, z)
+    covariance, errors = np.full((d, d), np.nan), np.full(d, np.nan)
+    if not free.any():
+        return Progress(estimate, n, None, covariance, errors, 0.0), 1.0
+    # `moves` is the change in z for a unit of each free coordinate, and `basis` spans the same.
+    moves = np.linalg.inv(region.axes)[:, free]
+    basis, triangle = np.linalg.qr(moves)
+    bend = np.einsum("ia,ijt,jb->abt", basis, surface.curvature_terms(z), basis, optimize=True)
+    values, directions = np.linalg.eigh(bend @ surface.coefficients)
+    along = lambda vectors: surface.se(np.einsum("ak,abt,bk->kt", vectors, bend, vectors))
+    to_own = region.chart.stretch(estimate)[free, None] * np.linalg.inv(triangle)
+    if (unsure := values < np.maximum(2 * along(directions), 1e-3)).any():
+        share = np.sum((to_own @ directions[:, unsure]) ** 2, axis=1) / np.sum(to_own**2, axis=1)
+        flat = np.flatnonzero(free)[share >= share.max() / 3]
+        return Progress(estimate, n, "flat", flat=tuple(flat)), 1.0
+    if cut_short:
+        return Progress(estimate, n, "rising"), 1.0
+    inverse = directions / values @ directions.T
+    slope = basis.T @ surface.slope_terms(z)
+    # The peak errs by inverse @ (the error of the slope), which costs a weighted chi-square.
+    loss = inverse @ slope @ surface.covariance @ slope.T
+    shortfall = float(np.trace(loss) / 2 + np.sqrt(2 * abs(np.trace(loss @ loss))))
+    own = to_own @ inverse @ to_own.T
+    covariance[np.ix_(free, free)] = (own + own.T) / 2
+    errors[free] = surface.se(to_own @ inverse @ slope)
+    variance_error = np.max(along(inverse @ to_own.T) / np.diag(own))
+    effort = max(shortfall / atol, variance_error**2 / (atol / 4))
+    obstacle = "noise" if effort > 1 else None
+    return Progress(estimate, n, obstacle, covariance, errors, shortfall), effort  # type: ignore[arg-type]
+
+
+def _held(region: Region, surface: Surface, z: np.ndarray) -> np.ndarray:
+    """Which parameters are on a bound at z, with the surface clearly lower inside it."""
+    estimate, box = region.point(z), region.chart.box
+    inward = region.axes / np.linalg.norm(region.axes, axis=1, keepdims=True)
+    inward *= np.where(estimate >= box.upper, -1, 1)[:, None]
+    falls = terms(z, surface.degree) - terms(z + inward, surface.degree)
+    return box.holds(estimate) & (falls @ surface.coefficients > 4 * surface.se(falls))
+
+
+def _next_round(
+    pool: Runs, variances: np.ndarray, effort: float, usual: int, most_particles: int
+) -> tuple[int, int]:
+    """The particles in each run, and the number of runs. Errors go as 1 / their product."""
+    wanted = pool.n_particles.sum() * np.clip(1.2 * effort - 1, 0.3, 3)
+    if effort <= 1:  # something other than noise is in the way
+        wanted = 1.5 * usual * np.median(pool.n_particles)
+    quiet = np.median(variances * pool.n_particles) / LARGEST_VARIANCE
+    n = int(min(max(wanted / usual, quiet, pool.n_particles.min()), most_particles))
+    return n, int(np.clip(wanted / n, usual // 2, max(20 * usual, 2000)))
