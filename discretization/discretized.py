@@ -12,6 +12,7 @@ import numpy as np
 from discretization.context import Context, StateSpace, Value
 from discretization.functions import parameter_values
 from discretization.grid import checked_step
+from discretization.jumps.steps import step_for
 from discretization.model import DiscreteModel, Occasion
 from discretization.records import StatedModel, StatedObservation
 from discretization.schemes import scheme_named
@@ -45,8 +46,12 @@ def discretize(
         t_start: The time of X_0.
 
     Returns:
-        A `DiscreteModel`. Its `times(n)` is the time at which X_n starts.
+        A `DiscreteModel`. Its `times(n)` is the time at which X_n starts. If the process jumps,
+        the weight of a step depends on its whole path; X_n then ends in one more component, the
+        log-weight of the step that led to it.
     """
+    from discretization.carried import Carried
+
     if not hasattr(model, "lower") or isinstance(model, str):
         raise TypeError(f"model must be a process or a FeynmanKac model, but is {model!r}")
     if isinstance(substeps, bool) or not isinstance(substeps, Integral) or substeps < 1:
@@ -58,8 +63,13 @@ def discretize(
     if isinstance(observation, Sequence):
         pairs = list(zip(observation, data, strict=True))
     observed = tuple(each.lower(record, t_start, dynamics.names) for each, record in pairs)  # type: ignore[union-attr]
-    step = Step(dynamics, scheme_named(scheme), observed)
-    result = Discretized(step, checked_step(dt), t_start, int(substeps), params or {})
+    step, dt = step_for(dynamics, scheme_named(scheme), observed), checked_step(dt)
+    if dynamics.reactions is None or not step.weighs:
+        result = Discretized(step, dt, t_start, int(substeps), params or {})
+    elif substeps == 1:
+        result = Carried(step, dt, t_start, params or {})
+    else:
+        raise ValueError("a weighted process that jumps is discretized with substeps=1")
     if params:
         parameter_values(result.functions, params)
     return result
@@ -104,18 +114,20 @@ class Discretized(DiscreteModel):
 
     def on_clock(self, occasion: Occasion) -> Staging:
         """The model as stages, in its own time."""
-        step, grid = self.step, occasion.grid(self.step.observed, self.dt)
+        grid = occasion.grid(self.step.observed, self.dt)
         functions = (*self.functions, *occasion.functions)
         parameters = parameter_values(
             functions, {**self.params, **occasion.params}, occasion.inputs
         )
         values = occasion.values_at_start(parameters)
-        space = replace(self.start.space(values, occasion.start), integer=step.dynamics.integer)
-        held = {k: record.held for k, record in enumerate(step.observed) if record.held}
+        space = self._process_space(values, occasion.start)
+        held = {k: record.held for k, record in enumerate(self.step.observed) if record.held}
         probe = Context(space, values, occasion.start, self.dt, rng=np.random.default_rng(0))
-        start = occasion.initial or self.start
+        start = occasion.initial or self.step.dynamics.initial
+        step = self.step.reviewed(probe, start, occasion.inputs)
+        names = step.dynamics.names
         return Staging(
-            *(space, self.names, start, functions, parameters, grid, occasion.inputs | held),  # type: ignore[operator]
+            *(space, names, start, functions, parameters, grid, occasion.inputs | held),  # type: ignore[operator]
             *reading_visits(step.observed, grid),
             None,
             Stage(step, GRADUALLY if step.weighs else NOT_AT_ALL, moves=True),
@@ -133,9 +145,21 @@ class Discretized(DiscreteModel):
         return self._grid.clock(np.asarray(n) * self.substeps)[0]
 
     def state_space(self, values: Mapping[str, Any]) -> StateSpace:
-        shape = self.step.dynamics.initial.space(values, self.t_start).shape
-        shape = shape if self.substeps == 1 else (self.substeps + 1, *shape)
-        return StateSpace(shape, self.step.dynamics.integer)
+        space, dynamics = self._process_space(values, self.t_start), self.step.dynamics
+        if dynamics.domain is not None:  # which refuses a start outside it
+            self.step.reviewed(Context(space, values, self.t_start, self.dt), dynamics.initial)
+        shape = space.shape if self.substeps == 1 else (self.substeps + 1, *space.shape)
+        return replace(space, shape=shape)
+
+    def _process_space(self, values: Mapping[str, Any], t: float) -> StateSpace:
+        """States are integers if they start so, and the process keeps them whole."""
+        dynamics = self.step.dynamics
+        space = dynamics.initial.space(values, t)
+        whole = space.integer and dynamics.integer
+        if whole and dynamics.reactions is not None:
+            probe = Context(space, values, t, rng=np.random.default_rng(0))
+            whole = dynamics.reactions.keep_whole(dynamics.initial, probe)
+        return replace(space, integer=whole)
 
     def why_no_density(self, context: Context) -> str | None:
         if self.substeps > 1:
@@ -187,7 +211,13 @@ class Discretized(DiscreteModel):
 
     def _weigh(self, x: Value, following: Value, n: Value, context: Context) -> Value:
         during = self._during(n, context)
-        total = self.step.log_weight(self._after_readings(x, n, context), following, during)
+        gain = self.step.log_weight(self._after_readings(x, n, context), following, during)
+        return gain + self._readings(x, n, context)
+
+    def _readings(self, x: Value, n: Value, context: Context) -> Value:
+        """The log-weight of the readings at the start of step n."""
+        during = self._during(n, context)
+        total: Value = 0.0
         for k, table in self._tables[2].items():
             for tie in context.take(table, self._row(n)):
                 weigh = lambda k=k, y=tie[1:]: self.step.observed[k].log_weight(x, y, during)  # type: ignore[misc]

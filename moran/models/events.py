@@ -1,3 +1,53 @@
-class Events:
-    def __init__(self) -> None:
-        raise NotImplementedError
+"""Observation of a point process, at the exact times of its events."""
+
+from typing import Any
+
+import numpy as np
+
+from discretization.context import Context, Value
+from discretization.jumps.reactions import Rates
+from discretization.records import Held, Observed
+from moran.io.series import Series, read_events
+from moran.io.stamps import as_stamps
+from moran.io.timeline import Timeline
+from moran.models.observation import Observation, Synthesis
+
+
+class Events(Observation):
+    """Events that come at the rate `intensity(x)`, and are seen when they happen.
+
+    The data is their times, in any order; events that share a time all count. A filter needs
+    `t_end`, since the quiet after the last event is evidence too. Its `log_likelihood` is that of
+    E[prod_k h(X(t_k)) exp(-int h(X) dt)], where h is the intensity.
+
+    Args:
+        intensity: A model function that gives one number, which is not negative.
+    """
+
+    def __init__(self, intensity: Any) -> None:
+        self.intensity = intensity
+        self._intensity = Rates("intensity", intensity, ())
+
+    def read(self, data: Any, name: str = "data") -> Series:
+        stamps = as_stamps(data, name)
+        return Series(stamps, np.ones((len(stamps), 1)), None, True, name)
+
+    def bind(self, series: Series, timeline: Timeline, names: tuple[str, ...] | None) -> Observed:
+        return self.watched(series, timeline, np.inf)
+
+    def watched(self, series: Series, timeline: Timeline, end: float) -> Observed:
+        """As `bind`, for events that must all have come by the model time `end`."""
+        times = read_events(series.stamps, timeline, end, series.name)
+
+        def log_weight(x: Value, y: Value, context: Context) -> Value:
+            with np.errstate(divide="ignore"):
+                return np.log(self._intensity(x, context))
+
+        return Observed(
+            *((self._intensity,), times, np.ones((len(times), 1)), log_weight),
+            held=Held(np.array([timeline.start]), np.ones((1, 1))),
+            potential=lambda x, y, context: self._intensity(x, context),
+        )
+
+    def synthesis(self, names: tuple[str, ...] | None) -> Synthesis:
+        return Synthesis((self._intensity,), intensity=self._intensity)

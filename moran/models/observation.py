@@ -15,7 +15,7 @@ from moran.io.timeline import Timeline
 
 @dataclass(frozen=True)
 class Synthesis:
-    """How to make up a record. Exactly one of `reading` and `increment` is given."""
+    """How to make up a record. Exactly one of `reading`, `increment` and `intensity` is given."""
 
     functions: tuple[ModelFunction, ...]
     reading: Field | None = None  # draws y at a time of the record
@@ -23,9 +23,14 @@ class Synthesis:
     increment: Field | None = None  # ...and by a draw of this at every step
     differenced: bool = False  # whether the record holds increments
     after: Field | None = None
+    intensity: Field | None = None  # of events
 
 
 class Observation(ABC):
+    def read(self, data: Any, name: str = "data") -> Series:
+        """Check a record, as far as that can be done without a timeline."""
+        return read_series(data, name)
+
     @abstractmethod
     def bind(self, series: Series, timeline: Timeline, names: tuple[str, ...] | None) -> Observed:
         """This observation with a record, for a state whose components have these names."""
@@ -35,7 +40,7 @@ class Observation(ABC):
 
     def lower(self, data: Any, t_start: float, names: tuple[str, ...] | None) -> Observed:
         """As `bind`, for `discretize`, which has numeric time."""
-        series = read_series(data)
+        series = self.read(data)
         return self.bind(series, Timeline.of(t_start, like=series.stamps), names)
 
 

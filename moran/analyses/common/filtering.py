@@ -18,15 +18,16 @@ from moran.analyses.common.problem import (
 )
 from moran.analyses.common.settings import Settings
 from moran.estimators.steering import steered
-from moran.io.series import read_series
 from moran.io.timeline import Timeline
+from moran.models.events import Events
 from moran.models.observation import Observation
+from moran.selection import Moran
 
 
 def check_observation(observation: Any) -> None:
     if not isinstance(observation, Observation):
         raise TypeError(
-            f"observation must be one such as Readings or a ContinuousSensor, but is {observation!r}"
+            f"observation must be Readings, a ContinuousSensor or Events, but is {observation!r}"
         )
 
 
@@ -58,13 +59,24 @@ class Filtering:
         for each in observations:
             check_observation(each)
         series = [
-            read_series(r, f"data[{k}]" if several else "data") for k, r in enumerate(records)
+            each.read(record, f"data[{k}]" if several else "data")
+            for k, (each, record) in enumerate(zip(observations, records))
         ]
         timeline = Timeline.of(t_start, time_unit, like=series[0].stamps)
         names = component_names(process)
-        observed = [each.bind(own, timeline, names) for each, own in zip(observations, series)]
-        stamped = np.unique(np.concatenate([record.times for record in observed]))
+        if t_end is None and any(isinstance(each, Events) for each in observations):
+            raise ValueError(
+                "Events need t_end, the time until which they were watched: the quiet after the "
+                "last event counts in the likelihood"
+            )
         end = np.inf if t_end is None else end_time(t_end, timeline)
+        observed = [
+            each.watched(own, timeline, end)
+            if isinstance(each, Events)
+            else each.bind(own, timeline, names)
+            for each, own in zip(observations, series)
+        ]
+        stamped = np.unique(np.concatenate([record.times for record in observed]))
         if len(stamped) and stamped[-1] > end:
             raise ValueError(
                 f"data runs to {timeline.describe(stamped[-1])}, past t_end at "
@@ -77,7 +89,19 @@ class Filtering:
         coordinate = timeline.coordinate(wanted, [*(own.stamps for own in series), times, t_end])
         return cls(Problem(process, timeline, [wanted, last], observed), wanted, coordinate)
 
-    def staging(self, settings: Settings, functions: Sequence[ModelFunction] = ()) -> Staging:
+    def staging(
+        self,
+        settings: Settings,
+        functions: Sequence[ModelFunction] = (),
+        memento: np.ndarray | None = None,
+    ) -> Staging:
+        """`memento` is what the steering of an earlier run left, for one that resumes it."""
+        staging, rule = self.unsteered(settings, functions), settings.selection
+        if isinstance(rule, Moran) and rule.epsilon:  # looking ahead would break epsilon G <= 1
+            return staging
+        return steered(staging, self.problem.observed, settings.compile, memento)
+
+    def unsteered(self, settings: Settings, functions: Sequence[ModelFunction] = ()) -> Staging:
         staging = self.problem.staging(settings, functions)
         for function in staging.functions:
             if function.takes("law"):
@@ -86,4 +110,4 @@ class Filtering:
                     "follow the law given the data, not the law of the signal. Compute the mean "
                     "field with simulate, and pass it in `inputs`."
                 )
-        return steered(staging, self.problem.observed, settings.compile)
+        return staging

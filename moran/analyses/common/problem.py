@@ -1,7 +1,7 @@
 """A model with its times and data, and the one road from there to the engine's stages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from discretization import DiscreteModel, discretize
 from discretization.functions import ModelFunction
 from discretization.initial import Initial
+from discretization.jumps.pace import PacedGrid
 from discretization.model import Occasion
 from discretization.records import Held, Observed
-from discretization.stages import Staging
+from discretization.stages import Staging, reading_visits
 from moran.analyses.common.settings import Settings
+from moran.engine.pilot import pace_of
 from moran.io.series import read_inputs
 from moran.io.timeline import Timeline
 
@@ -29,6 +31,15 @@ def check_model(model: Any, name: str = "model") -> None:
         )
 
 
+def is_exact(model: Any) -> bool:
+    """Whether the model is a jump process that is simulated with no time step."""
+    if isinstance(model, DiscreteModel):
+        return False
+    dynamics = model.lower()
+    alone = dynamics.reactions is not None and dynamics.reactions.alone
+    return alone and not any(function.takes("law") for function in dynamics.functions)
+
+
 def component_names(model: Any) -> tuple[str, ...] | None:
     return model.names if isinstance(model, DiscreteModel) else model.lower().names
 
@@ -42,6 +53,11 @@ class Problem:
     stops: Sequence[np.ndarray]
     observed: Sequence[Observed] = ()
     initial: Initial | None = None  # in place of the model's own
+    origin: Any = None  # the start; `replace` keeps it for a run that resumes later
+
+    def __post_init__(self) -> None:
+        if self.origin is None:
+            object.__setattr__(self, "origin", self.timeline.start)
 
     def staging(self, settings: Settings, functions: Sequence[ModelFunction] = ()) -> Staging:
         """`functions` are those of the outputs, which share the model's parameters."""
@@ -55,20 +71,40 @@ class Problem:
             if settings.dt is not None or settings.scheme != "euler":
                 raise ValueError("a DiscreteModel counts time in steps: give no dt and no scheme")
             staging = self.model.in_steps(occasion, self.observed)
+        elif is_exact(self.model):
+            staging = self._exactly(occasion, settings)
         elif settings.dt is None:
-            raise ValueError("a diffusion needs a time step: pass dt, such as dt=0.01")
+            jumps = self.model.lower().reactions
+            what = "a jump process that takes `law`" if jumps and jumps.alone else "a diffusion"
+            raise ValueError(f"{what} needs a time step: pass dt, such as dt=0.01")
         else:
-            observed = list(self.observed)
-            discrete = discretize(
-                self.model, settings.dt, scheme=settings.scheme, observation=observed, data=observed
-            )
-            staging = discrete.on_clock(occasion)
+            staging = self._in_steps_of(settings.dt, occasion, settings)
         if staging.names and len(staging.names) != staging.space.size:
             raise ValueError(
                 f"names has {len(staging.names)} entries, {staging.names}, but the state has "
                 f"{staging.space.size} component(s)"
             )
         return staging
+
+    def _in_steps_of(self, dt: float, occasion: Occasion, settings: Settings) -> Staging:
+        observed = list(self.observed)
+        model = discretize(
+            self.model, dt, scheme=settings.scheme, observation=observed, data=observed
+        )
+        return model.on_clock(occasion)
+
+    def _exactly(self, occasion: Occasion, settings: Settings) -> Staging:
+        if settings.dt is not None or settings.scheme != "euler":
+            raise ValueError("a jump process is simulated exactly: give no dt and no scheme")
+        times = [*self.stops, *(record.times for record in self.observed)]
+        span = max(np.max(each, initial=occasion.start) for each in times) - occasion.start
+        staging = self._in_steps_of(span or 1.0, occasion, settings)
+        pace = pace_of(staging, self.origin, settings.compile, self.timeline.describe)
+        # Data sets its own times. Without any, there should be enough steps to report at.
+        origin = self.origin if pace.timed or not self.observed else None
+        grid = PacedGrid(staging.grid.stops, pace, origin)
+        readings, after_readings = reading_visits(self.observed, grid)
+        return replace(staging, grid=grid, readings=readings, after_readings=after_readings)
 
 
 def output_times(
@@ -98,5 +134,7 @@ def end_time(t_end: Any, timeline: Timeline) -> float:
 
 def spread_times(staging: Staging, count: int = DEFAULT_REPORTS) -> tuple[np.ndarray, np.ndarray]:
     """At most `count` of the grid's own steps, both ends included, and their times."""
+    if isinstance(grid := staging.grid, PacedGrid) and len(grid.marks) == count:
+        return grid.steps_at(grid.marks), grid.marks
     steps = np.unique(np.rint(np.linspace(0, staging.grid.n_steps, count)).astype(np.int64))
     return steps, staging.grid.clock(steps)[0]
