@@ -12,6 +12,7 @@ from moran.analyses.semigroup import semigroup
 from moran.analyses.simulate import simulate
 from moran.analyses.smooth import smooth
 from moran.analyses.synthetic_data import synthetic_data
+from moran.estimators.recorders import ancestral_lines
 from moran.models.diffusion import Diffusion
 from moran.models.events import Events
 from moran.models.feynman_kac import FeynmanKac
@@ -38,6 +39,7 @@ __all__ = [
     "ReliabilityWarning",
     "SlowModelWarning",
     "__version__",
+    "ancestral_lines",
     "eigenvalue",
     "fit",
     "large_deviations",

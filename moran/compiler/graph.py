@@ -6,6 +6,7 @@ could change a value: NaN, infinities and the order of operations stay as the us
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -107,6 +108,7 @@ class Node:
 Operand = Node | float | bool
 _NO_SYMBOLS: frozenset[Node] = frozenset()
 _interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+_interning = threading.RLock()
 
 
 class Table:
@@ -150,7 +152,8 @@ def make(op: str, args: Sequence[Node], value: Any, kind: Kind, key: Any = None)
                 node.symbols = node.symbols | arg.symbols
         if op == "loop":
             node.symbols = node.symbols - frozenset(value)
-        _interned[identity] = node
+        with _interning:
+            node = _interned.setdefault(identity, node)
     return node
 
 

@@ -6,6 +6,7 @@ came from, and how a kernel's fault is traced back to its first cause.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import count as count_up
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from moran.compiler.graph import Node, in_order
 from moran.compiler.operations import implementation
 
+UNCHECKED_TURNS = 12  # without checks nothing would stop a runaway loop, and examples need no more
 Inputs = Callable[[str, int], Any]  # (source, index) -> a number, or one per particle
 
 
@@ -92,10 +94,11 @@ class _Scope:
         count = len(node.value)
         current = [self.values[arg] for arg in node.args[:count]]
         active = self.active
-        while True:
+        for _ in count_up() if self.checks else range(UNCHECKED_TURNS):
             bound = dict(zip(node.value, current))
             active = active & self.within(active, bound).run([node.args[count]])[0]
             if not active.any():
-                return current
+                break
             following = self.within(active, bound).run(node.args[count + 1 :])
             current = [np.where(active, new, old) for new, old in zip(following, current)]
+        return current

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from moran.engine.native import layout
-from moran.engine.native.families import COLLAPSE_BELOW
+from moran.engine.native.families import COLLAPSE_BELOW, RENEW_BELOW
+
+SKEW = 24.0  # few families seldom show their law's tail: at 15, this widens a variance 2.5 times
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Estimates:
 
     log_z: np.ndarray
     log_z_variance: np.ndarray
+    unseen: np.ndarray  # more variance that log Z may have, where families were few
     term_variance: np.ndarray  # of the gain in log Z since the report before
     ess: np.ndarray
     families: np.ndarray
@@ -27,23 +30,27 @@ class Estimates:
     mean_variance: np.ndarray  # of the estimate of its mean
     with_log_z: np.ndarray  # the covariance of that estimate with log Z's
     long_memory: np.ndarray  # whether the channel's errors outlive the labels
+    still_growing: np.ndarray  # whether those of log Z do
 
     @property
     def log_z_se(self) -> np.ndarray:
         """The root of the mean squared error: log Z is low by half its variance."""
-        return np.sqrt(self.log_z_variance + self.log_z_variance**2 / 4)
+        return np.sqrt(self.log_z_variance + self.unseen + self.log_z_variance**2 / 4)
 
     def every(self, rows: slice | np.ndarray) -> "Estimates":
         return Estimates(*(values[rows] for values in vars(self).values()))
 
 
-def from_families(reports: np.ndarray, n_reports: int, is_sum: np.ndarray) -> Estimates:
+def from_families(
+    reports: np.ndarray, n_reports: int, is_sum: np.ndarray, n_particles: float = np.inf
+) -> Estimates:
     """Read a run's reports. Those that it died before reaching get Z = 0.
 
     Args:
         reports: As `layout` has them.
         n_reports: How many were asked for.
         is_sum: For each channel, whether it is a sum along paths, which forgets no error.
+        n_particles: The size of the population.
     """
     missing = n_reports - len(reports)
     if missing:
@@ -57,33 +64,48 @@ def from_families(reports: np.ndarray, n_reports: int, is_sum: np.ndarray) -> Es
     compared = np.maximum(head[layout.RENEWALS] - 1, 1)[:, None]
 
     # At each renewal, old - young is the error that was about to be forgotten. A sum keeps all of
-    # it. A component with long memory keeps a part, which shrinks from one renewal to the next at
-    # most at the rate (old - young) / young.
+    # it. A component with long memory keeps a part, which shrinks at each renewal by some rate.
+    # That rate would be 1 if (old - young) / young were as large as it is for log Z.
+    growth = head[layout.GROWTH]
     long_memory = (old > (1.2 + 0.5 / np.sqrt(compared)) * young) & ~is_sum
     forgotten = np.where(is_sum, np.maximum(old - young, 0), 0.0)
     if long_memory.any():
         with np.errstate(all="ignore"):
-            rate = np.clip((old - young) / young + 1 / np.sqrt(compared), 0, 1 - 1e-9)
+            rate = (old - young) / young / np.clip(growth, 0.5, 1)[:, None]
+            rate = np.clip(rate + 0.5 / np.sqrt(compared), 0, 1 - 1e-9)
             kept = rate * (1 - rate**compared) / (1 - rate) / compared
             forgotten = np.where(long_memory, kept * (old - young), forgotten)
 
-    never_collapsed = head[layout.FEWEST_FAMILIES] >= COLLAPSE_BELOW
-    enough = head[layout.FAMILIES] >= COLLAPSE_BELOW
+    families = head[layout.FAMILIES]
+    enough, never_collapsed = (
+        families >= COLLAPSE_BELOW,
+        head[layout.FEWEST_FAMILIES] >= COLLAPSE_BELOW,
+    )
+    with np.errstate(divide="ignore"):
+        widening = 1 + (SKEW * np.maximum(1 / families - 1 / min(n_particles, RENEW_BELOW), 0)) ** 2
+    mean_variance = channel[layout.MEAN_VARIANCE] * widening[:, None] + forgotten
     sound = np.where(is_sum, never_collapsed[:, None], enough[:, None])
+    sound &= ~long_memory | (COLLAPSE_BELOW * mean_variance < channel[layout.VARIANCE])
+    # If noise in the weights is still growing when it is banked, the bank misses most of it.
+    still_growing = growth > np.where(
+        long_memory.any(axis=1), 1.2, 1.4 + 0.6 / np.sqrt(compared[:, 0])
+    )
+    sound &= ~still_growing[:, None]
+    log_z_variance = np.maximum(head[layout.LOG_Z_VARIANCE], 0)
     return Estimates(
         log_z=head[layout.LOG_Z],
-        log_z_variance=np.where(
-            never_collapsed, np.maximum(head[layout.LOG_Z_VARIANCE], 0), np.nan
-        ),
-        term_variance=np.where(enough, head[layout.TERM_VARIANCE], np.nan),
+        log_z_variance=np.where(never_collapsed & ~still_growing, log_z_variance, np.nan),
+        unseen=head[layout.UNSEEN],
+        term_variance=np.where(enough, head[layout.TERM_VARIANCE] * widening, np.nan),
         ess=head[layout.ESS],
-        families=head[layout.FAMILIES],
+        families=families,
         jumps=head[layout.JUMPS],
         mean=channel[layout.MEAN],
         variance=channel[layout.VARIANCE],
-        mean_variance=np.where(sound, channel[layout.MEAN_VARIANCE] + forgotten, np.nan),
+        mean_variance=np.where(sound, mean_variance, np.nan),
         with_log_z=channel[layout.WITH_LOG_Z],
         long_memory=long_memory,
+        still_growing=still_growing,
     )
 
 

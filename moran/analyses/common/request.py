@@ -15,7 +15,9 @@ from moran.engine.program import Outputs
 RESERVED = frozenset({
     "time", "component", "component_other", "particle", "probability", "x", "y", "x_mean",
     "x_variance", "x_covariance", "x_quantile", "log_z", "log_weight", "log_likelihood",
-    "log_likelihood_term", "ess", "families", "jumps", "eigenvalue",
+    "log_likelihood_term", "ess", "families", "jumps", "eigenvalue", "node", "node_x", "node_time",
+    "parent", "leaf", "leaf_log_weight", "parent_particle", "jump", "jump_time", "jump_guest",
+    "jump_host", "path", "x_path", "x_backward", "lag", "replicate", "record",
 })
 # fmt: on
 SUFFIXES = ("_se", "_predicted", "_updated")

@@ -20,6 +20,7 @@ from moran.engine.native.team import share
 
 RENEW_BELOW = 64  # young families
 COLLAPSE_BELOW = 5  # old families
+FEW = 13.0  # families at which a variance is doubled: so few seldom show the tails of the weights
 CENSUSES_PER_RENEWAL = 32  # at most, roughly; a large population needs none at most rounds
 
 
@@ -95,6 +96,11 @@ def _families(e: Any, unrelated: float) -> float:
 
 
 @native
+def _unseen(unrelated: float) -> float:
+    return (FEW * (1 - unrelated)) ** 2 * max(1 - unrelated - 1 / RENEW_BELOW, 0.0)
+
+
+@native
 def _note_families(e: Any, families: float, time: float) -> None:
     if families < COLLAPSE_BELOW <= e.fewest_families:
         e.collapse_time, e.collapse_ess = time, e.ess
@@ -112,7 +118,8 @@ def write_report(e: Any, slot: int, column: int, time: float) -> None:
     report[layout.TERM_VARIANCE], e.term_bank = e.term_bank + _change_in_shares(e) / unrelated, 0.0
     report[layout.ESS], report[layout.FAMILIES] = e.ess, _families(e, unrelated)
     report[layout.FEWEST_FAMILIES], report[layout.RENEWALS] = e.fewest_families, e.renewals
-    report[layout.JUMPS] = e.jumps
+    report[layout.JUMPS], report[layout.UNSEEN] = e.jumps, e.unseen + _unseen(unrelated)
+    report[layout.GROWTH] = e.when_old / e.when_young if e.when_young > 0 else 1.0
     for k in range(e.n_channels):
         summary, memory = reals(e.summary, k * REPORT_CHANNEL), reals(e.memory, 2 * k)
         summary[layout.UNDER_OLD], summary[layout.UNDER_YOUNG] = memory[0], memory[1]
@@ -138,6 +145,7 @@ def renew_if_few(e: Any, time: float) -> None:
     e.suspense = 0.0
     if _families(e, _census(e, e.young, 0)) >= min(RENEW_BELOW, e.n / 3):
         return
+    banked = e.bank
     for generation in range(2):
         unrelated = _census(e, e.young if generation else e.old, e.n_channels)
         e.bank += np.log(unrelated) if generation else -np.log(unrelated)
@@ -148,6 +156,11 @@ def renew_if_few(e: Any, time: float) -> None:
             variance = reals(e.summary, k * REPORT_CHANNEL)[layout.MEAN_VARIANCE]
             if np.isfinite(variance):
                 reals(e.memory, 2 * k)[generation] += variance
+    if e.renewals:
+        # The larger of the two, so that one sharp reading does not pass for long memory.
+        e.when_young += max(e.last_young, -np.log(unrelated))
+        e.when_old += e.bank - banked
+    e.last_young, e.unseen = -np.log(unrelated), e.unseen + _unseen(unrelated)
     e.renewals += 1
     old, young = labels(e.old, 0), labels(e.young, 0)
     for i in range(e.n):

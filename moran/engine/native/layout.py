@@ -21,7 +21,7 @@ PIVOT, FIRST, SECOND, TALLY_CHANNEL = range(4)  # the sums are of w (f - PIVOT) 
 JUMPERS, HOSTS, EXCESS, GUESTS_BEFORE, JUMPERS_BEFORE, EXCESS_BEFORE = range(6)
 # A report, and its entries for each channel. The last two are sums over past renewals.
 LOG_Z, LOG_Z_VARIANCE, TERM_VARIANCE, ESS, FAMILIES, FEWEST_FAMILIES, RENEWALS, JUMPS = range(8)
-REPORT_HEAD = 8
+UNSEEN, GROWTH, REPORT_HEAD = range(8, 11)
 MEAN, VARIANCE, MEAN_VARIANCE, WITH_LOG_Z, UNDER_OLD, UNDER_YOUNG, REPORT_CHANNEL = range(7)
 # A logged round: the time, the reports made before it, and where its jumps end in the log.
 ROUND_SIZE = 3
@@ -41,6 +41,10 @@ PROGRESS = np.dtype(
         ("log_offset", "f8"),  # taken out of the log-weights by rounds
         ("bank", "f8"),  # the variance of log Z that renewals have put by
         ("term_bank", "f8"),  # the same, for its change since the last report
+        ("unseen", "f8"),  # an allowance for the tails that few families cannot show
+        ("last_young", "f8"),  # the variance of log Z under the young labels, at the last renewal
+        ("when_young", "f8"),  # the sum of those
+        ("when_old", "f8"),  # the sum of what each had grown to, one renewal later
         ("suspense", "f8"),  # the sum of 1 / ESS over rounds since the last census
         ("fewest_families", "f8"),
         ("collapse_time", "f8"),
