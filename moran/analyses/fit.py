@@ -14,6 +14,7 @@ import xarray as xr
 from moran.analyses.common.execution import Outcome, branch, execute
 from moran.analyses.common.filtering import Filtering
 from moran.analyses.common.likelihood import FAILURES, Likelihood, OutOfTime
+from moran.analyses.common.records import settings_for, split_data
 from moran.analyses.common.settings import Options, Settings
 from moran.analyses.common.unknowns import Unknowns
 from moran.engine.program import Program
@@ -38,6 +39,7 @@ OBSTACLES = {
 @dataclass(frozen=True)
 class _Question:
     filterings: Sequence[Filtering]  # one for each independent record
+    labels: xr.DataArray | None
     observations: Sequence[Any]
     unknowns: Unknowns
     atol: float
@@ -66,7 +68,8 @@ def fit(
     Args:
         process: The hidden signal, as for `particle_filter`.
         observation: How it is seen, or a list of several ways.
-        data: The record, as for `particle_filter`.
+        data: The record, as for `particle_filter`. Records along a dimension `record` share the
+            parameters.
         guess: The parameters to fit, each with a starting value. Any model function may take them.
         bounds: `(lower, upper)` for any of them, with None for no bound.
         t_start: The time at which the process's `initial` holds.
@@ -88,8 +91,10 @@ def fit(
         how the fit ended.
     """
     settings = Settings.of("fit", options)
+    labels, records = split_data(data)
     question = _Question(
-        [Filtering.of(process, observation, data, t_start, t_end, time_unit, None)],
+        [Filtering.of(process, observation, r, t_start, t_end, time_unit, None) for r in records],
+        labels,
         observation if isinstance(observation, list | tuple) else [observation],
         Unknowns.of(guess, bounds, settings.params),
         _positive("atol", atol),
@@ -109,7 +114,10 @@ def _positive(name: str, value: Any) -> float:
 
 def _fit(question: _Question, settings: Settings, seed: np.random.SeedSequence) -> Outcome:
     unknowns = question.unknowns
-    records = [(filtering, settings) for filtering in question.filterings]
+    records = [
+        (filtering, settings_for(settings, question.labels, k))
+        for k, filtering in enumerate(question.filterings)
+    ]
     likelihood = Likelihood(records, unknowns.names, branch(seed, 0))
     programs = _at_guess(question, likelihood)
     fixed = {k: v for k, v in programs[0].staging.parameters.items() if k not in unknowns.names}
@@ -156,7 +164,8 @@ def _fit(question: _Question, settings: Settings, seed: np.random.SeedSequence) 
         },
         {"parameter": names, "parameter_other": names},
     )
-    return Outcome(dataset, fixed, [*statements, *warnings], _described(question, most))
+    chosen, apart = _described(question, most), list(map(str, dataset.data_vars))
+    return Outcome(dataset, fixed, [*statements, *warnings], chosen, apart=apart)
 
 
 def _at_guess(question: _Question, likelihood: Likelihood) -> list[Program]:

@@ -8,16 +8,19 @@ from time import monotonic
 
 import numpy as np
 
-from moran.analyses.common.execution import branch
 from moran.analyses.common.filtering import Filtering
 from moran.analyses.common.flow import Flow
+from moran.analyses.common.outcome import branch
 from moran.analyses.common.settings import Settings
+from moran.analyses.running.monitor import Monitor
 from moran.engine.program import Outputs, Program
 from moran.estimators.fitting import Runs
+from moran.estimators.pooling import log_z_se
 from moran.estimators.steering import Steered
 
 # A ModelError is a ValueError. The rest come from functions that run as plain Python.
 FAILURES = (ValueError, ArithmeticError)
+MOSTLY_STEERED = 0.25  # of the steps
 WORTH_THREADS = 300_000  # particle-steps in one run; a smaller one is mostly Python
 
 
@@ -39,6 +42,7 @@ class Likelihood:
     n_runs: int = 0
     n_failures: int = 0
     failures: list[Exception] = field(default_factory=list)  # the first, and the latest
+    _n_steps: int = 0
 
     def programs(self, point: np.ndarray) -> list[Program]:
         """Traced afresh, but not compiled again: the parameters are run-time arguments."""
@@ -49,6 +53,7 @@ class Likelihood:
                 staging = filtering.staging(replace(settings, params=params))
             describe = filtering.problem.timeline.describe
             programs.append(Program(staging, Outputs(), settings.compile, describe))
+        self._n_steps = programs[0].staging.grid.n_steps
         return programs
 
     def _flows(self, programs: Sequence[Program], n: int, number: int, threads: int) -> list[Flow]:
@@ -57,7 +62,7 @@ class Likelihood:
             Flow(
                 program,
                 np.array([program.staging.grid.n_steps]),
-                replace(settings, n_particles=n, threads=threads),
+                replace(settings, n_particles=n, threads=threads, monitor=Monitor(self._watch)),
                 branch(self.seed, number, k),
             ).advance()
             for k, (program, (_, settings)) in enumerate(zip(programs, self.records))
@@ -65,15 +70,18 @@ class Likelihood:
 
     def __call__(self, points: np.ndarray, n: int) -> Runs:
         shared = self._shared_programs(points[0])
-        steps = min((program.staging.grid.n_steps for program in shared), default=0)
         numbers = range(self.n_runs, self.n_runs + len(points))
         run = lambda point, number: self._run(shared, point, n, number)
-        threads = self.records[0][1].threads if n * steps > WORTH_THREADS else 1
+        threads = self.records[0][1].threads if n * self._n_steps > WORTH_THREADS else 1
         if threads == 1:
             found = list(map(run, points, numbers))
         else:
             with ThreadPoolExecutor(threads) as pool:
-                found = list(pool.map(run, points, numbers))
+                try:
+                    found = list(pool.map(run, points, numbers))
+                except BaseException:  # such as Ctrl-C: stop the runs under way too
+                    self.deadline = -np.inf
+                    raise
         self.n_runs += len(points)
         errors = [each for each in found if isinstance(each, Exception)]
         self.n_failures += len(errors)
@@ -83,29 +91,42 @@ class Likelihood:
 
     def closely(self, point: np.ndarray, n: int) -> tuple[float, float, list[Warning]]:
         """One run as `particle_filter` would make it: log Z, its standard error, and warnings."""
+        self.deadline = np.inf
         flows = self._flows(self.programs(point), n, self.n_runs, self.records[0][1].threads)
         found = [flow.estimates() for flow in flows]
         variance = sum(each.log_z_variance[-1] for each in found)
-        total = replace(found[0], log_z_variance=np.array([variance]))
         warnings = [warning for flow, e in zip(flows, found) for warning in flow.warnings(e)]
-        return sum(each.log_z[-1] for each in found), total.log_z_se[0], warnings
+        return sum(each.log_z[-1] for each in found), float(log_z_se(variance)), warnings
+
+    def _watch(self, flow: Monitor) -> None:
+        if monotonic() > self.deadline:
+            raise OutOfTime
+        whole = self.records[0][1].monitor
+        whole.n_flows = self.n_runs
+        whole.after_slice(flow.fraction)
 
     def _named(self, point: np.ndarray) -> dict[str, float]:
         return dict(zip(self.names, point.tolist()))
 
     def _shared_programs(self, point: np.ndarray) -> list[Program]:
-        """Programs that serve for nearby points too, or none: steering is planned for one point."""
+        """Programs that serve for nearby points too, or none.
+
+        Steering that was planned for another point adds no bias, only variance. That matters where
+        most of the run is steered, so then each point gets a plan of its own.
+        """
         try:
             programs = self.programs(point)
         except FAILURES:
             return []
-        return [] if any(isinstance(each.staging, Steered) for each in programs) else programs
+        for staging in (program.staging for program in programs):
+            detour = staging.detour if isinstance(staging, Steered) else None
+            if detour and len(detour.move.steps) > MOSTLY_STEERED * staging.grid.n_steps:
+                return []
+        return programs
 
     def _run(
         self, shared: Sequence[Program], point: np.ndarray, n: int, number: int
     ) -> tuple[float, float] | Exception:
-        if monotonic() > self.deadline:
-            raise OutOfTime
         programs = [copy(program) for program in shared]
         for program in programs:
             program.parameters = program.parameters | self._named(point)
