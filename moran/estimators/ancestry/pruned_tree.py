@@ -130,6 +130,14 @@ class PrunedTree:
         parents[: counts[:1].sum()] = -1
         return values, parents, counts
 
+    def lines(self, slots: np.ndarray, generations: np.ndarray) -> np.ndarray:
+        """The values on the lines of these slots, (generations, slots, rows). It uses the tree up."""
+        values, parents, counts = self.nodes()
+        nodes = np.empty((len(counts), len(slots)), np.int64)
+        nodes[-1] = len(parents) - self.n + slots
+        _climb(parents, nodes)
+        return values.T[nodes[generations]]
+
     def state(self) -> dict[str, np.ndarray]:
         self.prune()
         return _join([Stretch.empty(self.rows, 0, 0), *self.stretches])._asdict()
@@ -209,6 +217,13 @@ def _pass_weight_back(
             for k in range(counts[g]):
                 weight[up[k]] += own[k]
     return mass
+
+
+@compiled
+def _climb(parents: np.ndarray, nodes: np.ndarray) -> None:
+    for g in range(len(nodes) - 1, 0, -1):
+        for k in range(nodes.shape[1]):
+            nodes[g - 1, k] = parents[nodes[g, k]]
 
 
 @compiled

@@ -9,6 +9,7 @@ from moran.engine.run import Batch
 from moran.estimators.recorders.outline import Arrays, Outline, state_variable
 from moran.estimators.smoothing.backward import BackwardPass
 from moran.estimators.smoothing.backward_step import BackwardStep
+from moran.estimators.smoothing.steps import steps_by
 
 
 class BackwardPaths:
@@ -20,7 +21,7 @@ class BackwardPaths:
         self.outline, self.staging, n = outline, outline.program.staging, outline.n_particles
         remedy = 'Otherwise use keep="paths", which needs none.'
         step = BackwardStep(outline.program, outline.compile, 'keep="backward"', remedy)
-        self.steps, self.size = self.staging.grid.steps_at(outline.times), self.staging.space.size
+        self.steps, self.size = steps_by(self.staging.grid, outline.times), self.staging.space.size
         what = f'keep="backward" for {n:,} particles at {len(self.steps):,} times'
         require_memory(8 * len(self.steps) * n * self.size, what, "Pass fewer `times`.")
         self.backward = BackwardPass(step, n, self.size, int(self.steps[-1]), n_paths=n)

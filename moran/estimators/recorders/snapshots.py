@@ -8,6 +8,7 @@ import numpy as np
 from moran.engine.memory import require_memory
 from moran.engine.run import Batch
 from moran.estimators.recorders.outline import Arrays, Outline, by_component, state_variable
+from moran.estimators.weights import weighted_quantiles
 from moran.io.results import state_dimensions
 
 
@@ -79,11 +80,7 @@ class Quantiles(_Snapshots):
         self.probabilities = probabilities
 
     def measure(self, states: np.ndarray, log_weight: np.ndarray) -> np.ndarray:
-        alive = log_weight > -np.inf
-        weights = np.exp(log_weight[alive])
-        return np.quantile(
-            states[:, alive], self.probabilities, axis=1, weights=weights, method="inverted_cdf"
-        )
+        return weighted_quantiles(states, np.exp(log_weight), self.probabilities)
 
     def variables(self) -> dict[str, Any]:
         return {

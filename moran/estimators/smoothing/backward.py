@@ -17,7 +17,7 @@ from moran.engine.program import Moment
 from moran.engine.run import Batch, Run
 from moran.estimators.ancestry.lineage import Lineage, Slot, as_slice
 from moran.estimators.smoothing.backward_step import BackwardStep
-from moran.estimators.weights import draw_slots, normalised
+from moran.estimators.weights import draw_slots, shares
 from moran.selection import Rule
 
 STRETCH_BYTES = 1 << 27
@@ -113,7 +113,7 @@ class BackwardPass:
             if run.n_reports <= (first + last) * each:
                 return
             if later is None:
-                weight = np.exp(normalised(self.weights[last]))
+                weight = shares(self.weights[last])
                 later = weight, draw_slots(weight, self.n_paths, rng)
             self.weights[last], paths[last] = later
             self.step.sweep(first, history, paths[: last + 1], rng)
