@@ -29,6 +29,8 @@ class FiniteModel(DiscreteModel):
     def __init__(self, matrices: Matrices) -> None:
         super().__init__(0, lambda x: x)
         self.matrices, self.horizon = matrices, matrices.horizon
+        if matrices.potential.ndim == 2:
+            self.potentials_given = len(matrices.potential)
         starts, moves = cumulative_table(matrices.initial), cumulative_table(matrices.transition)
         with np.errstate(divide="ignore"):
             log_moves, log_potential = np.log(matrices.transition), np.log(matrices.potential)

@@ -116,7 +116,12 @@ class ModelFunction:
         if "following" in named:
             named = {**named, "following": space.typed(named["following"])}
         args, keywords = self.positioned(args, named)
-        return real_array(self.function(*args, **keywords), f"{self.role} must return numbers")
+        try:
+            value = self.function(*args, **keywords)
+        except Exception as error:
+            error.add_note(f"raised by {self.role}, at the state {states} with {keywords}")
+            raise
+        return real_array(value, f"{self.role} must return numbers")
 
     def __call__(self, x: Value, context: Context, *more: Value, following: Value = None) -> Value:
         """The value at x. A state-shaped value comes back as a vector, like x."""

@@ -17,6 +17,10 @@ class Initial:
         self.functions: tuple[ModelFunction, ...] = ()
         self.formula: Field | None = None
         self.point = np.zeros(())
+        if self.law is not None and callable(initial):
+            raise TypeError(
+                f"initial must be a frozen scipy.stats law, such as stats.norm(0, 1), but is {initial!r}"
+            )
         if isinstance(initial, Vectorized):
             raise ValueError("initial cannot be vectorized: write it for one particle")
         if self.law is None and callable(initial):

@@ -65,6 +65,7 @@ class DiscreteModel:
     matrices: Matrices | None = None
     names: tuple[str, ...] | None = None
     horizon: int | None = None  # the steps for which a time-dependent model is given
+    potentials_given: float = np.inf
 
     def __init__(
         self,
@@ -218,6 +219,7 @@ class DiscreteModel:
             log_density,
             lambda f, x, following, context: f(x, context, following=following),
             counts_steps=True,
+            potentials_given=self.potentials_given,
         )
 
 

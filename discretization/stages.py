@@ -60,6 +60,7 @@ class Staging:
     # What a function of the state adds to its time integral in one step, given both ends.
     integral: Callable[[Callable[..., Value], Value, Value, Context], Value]
     counts_steps: bool = False  # whether `t` is the integer n
+    potentials_given: float = np.inf  # for how many steps G_n is defined
     step: Step | None = None  # behind `move`, for a model in continuous time
 
 

@@ -152,6 +152,12 @@ class Program:
     def schedule(self, steps: np.ndarray, moments: Sequence[Moment] = ("filtered",)) -> Schedule:
         """The run, with a report at each of these steps for each of the moments, in their order."""
         end = self.staging.grid.n_steps
+        last = self.staging.grid.stops[-1]
+        if "updated" in moments and last >= self.staging.potentials_given:
+            raise ValueError(
+                f'keep="updated" needs G_{last:g} at the last time, but the model has only '
+                f"{self.staging.potentials_given} rows of potential; add one, or stop a step sooner"
+            )
 
         def report(moment: Moment) -> list[Item]:
             kinds = [
