@@ -81,8 +81,7 @@ class Step:
     def order(self) -> float:
         """The weak order in dt, once `reviewed`: the error falls at least this fast."""
         order = min(self.scheme.order, self.dynamics.highest_order)
-        # A sensor's record is as rough as its noise, and jumps are split from the diffusion.
-        rough = any(record.held for record in self.observed) or self.dynamics.reactions is not None
+        rough = any(record.held for record in self.observed)  # as a sensor's record is
         return min(order, 1) if rough else order
 
     def reviewed(self, context: Context, start: Initial, inputs: Collection[str] = ()) -> "Step":

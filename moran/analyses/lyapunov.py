@@ -1,2 +1,77 @@
-def lyapunov() -> None:
-    raise NotImplementedError
+"""Lyapunov exponents: how fast two solutions that share their noise draw apart."""
+
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from moran.analyses.common import several_runs
+from moran.analyses.common.execution import Outcome, execute
+from moran.analyses.common.long_run import DECAY, TIME_LIMIT, Question, Target
+from moran.analyses.common.settings import Options, Settings
+from moran.models.extension import Base
+from moran.models.tangent import Tangent
+
+
+def lyapunov(
+    process: Any,
+    *,
+    moments: ArrayLike | None = None,
+    t_end: float | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    time_limit: float = TIME_LIMIT,
+    **options: Unpack[Options],
+) -> xr.Dataset:
+    """Estimate the top exponent lim log|v_t| / t, and moment exponents lim log(E|v_t|^p) / t.
+
+    Here v is an infinitesimal difference between two solutions. Its equation is derived from the
+    drift and the noise. For a linear system v follows the system itself.
+
+    Args:
+        process: A `Diffusion` without jumps or dependence on time; linear or not, noisy or not.
+        moments: The powers p. Each takes a run of its own.
+        t_end: How long to run, burn-in included. Give either this or a tolerance.
+        atol: The absolute tolerance of each exponent.
+        rtol: The relative tolerance of each exponent.
+        time_limit: In seconds. A tolerance that would take longer is refused.
+        **options: The keywords that all calls share; see `Options`.
+
+    Returns:
+        `exponent`, and `moment_exponent` over `moment`; a single moment drops that dimension. Each
+        has its standard error in `_se`, and under a tolerance a 95% bound on its error in `_error`.
+    """
+    settings = Settings.of("lyapunov", options)
+    if several_runs.bare_process("lyapunov", process, settings).reactions is not None:
+        raise ValueError("lyapunov needs a Diffusion without jumps, but this process jumps")
+    powers = None if moments is None else several_runs.exponents("moments", moments)
+    target = Target.of("lyapunov", t_end, atol, rtol, time_limit)
+    return execute("lyapunov", partial(_lyapunov, process, powers, target), settings)
+
+
+def _lyapunov(
+    process: Any,
+    powers: np.ndarray | None,
+    target: Target,
+    settings: Settings,
+    seed: np.random.SeedSequence,
+) -> Outcome:
+    tangent = Tangent(Base.of(process.lower(), settings.params))
+    wanted = [] if powers is None else powers.ravel().tolist()
+    distinct = [p for p in dict.fromkeys(wanted) if p]
+    growth = {"exponent": tangent.growth_rate}
+    questions = [
+        Question(tangent.dynamics(0), integrate=growth, aim="exponent", subject="the top exponent"),
+        *(Question(tangent.dynamics(p), subject=f"the exponent of moment {p:g}") for p in distinct),
+    ]
+    top, *others = runs = several_runs.answers(questions, target, settings, seed)
+    dataset = xr.Dataset(top["exponent"].variables("exponent"))
+    if powers is not None:
+        found = {p: several_runs.combination((-1, run[DECAY])) for p, run in zip(distinct, others)}
+        found[0] = several_runs.exactly_zero(target)
+        variables = several_runs.stacked([found[p] for p in wanted])
+        dataset = dataset.assign(variables.variables("moment_exponent", ("moment",)))
+        dataset = dataset.assign_coords(moment=wanted).isel({} if powers.ndim else {"moment": 0})
+    return several_runs.outcome(dataset, runs)

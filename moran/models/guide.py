@@ -7,6 +7,7 @@ A smooth guide adds a grad u to the drift, and turns the potential into the loca
 which is constant if the guide is the ground state. That formula misses whatever happens at a kink,
 a node, a wall or a mirror. There the noise is pushed the same way, and each step of the unguided
 scheme is weighted by its exact likelihood ratio, so the guide changes no expectation at any dt.
+Jumps are guided where they are made, by tilting their rates.
 """
 
 from dataclasses import replace
@@ -37,8 +38,8 @@ def with_guide(dynamics: Dynamics, log_guide: Any) -> Dynamics:
     guide = ModelFunction("log_guide", log_guide, (), takes=("t",))
     if guide.constant is not None:
         return dynamics
-    if dynamics.reactions is not None:
-        raise ValueError("log_guide needs a Diffusion without jumps; leave it out for this process")
+    if dynamics.reactions is not None and guide.takes("t"):
+        raise ValueError("the log_guide of a process with jumps cannot take `t`")
     if takers := [function.role for function in dynamics.functions if function.takes("law")]:
         raise ValueError(
             f"log_guide cannot be used when {takers[0]} takes `law`: a guided population follows "
@@ -53,6 +54,8 @@ def _review(guide: ModelFunction, dynamics: Dynamics, trial: Trial) -> Dynamics:
         raise ValueError(f"log_guide cannot take the input `{varying[0]}`; it may take `t`")
     if trial.resets:
         raise ValueError("log_guide cannot be used with readings that reset the state")
+    if dynamics.reactions is not None and dynamics.reactions.alone:
+        return replace(dynamics, log_guide=partial(_if_inside, dynamics.domain, guide))
     x, context = sketch(trial)
     u = real_nodes(guide(x, context))
     smooth = not has_kinks(moving(u, x)) and not vanishing(u, x, logs=True)
@@ -100,12 +103,7 @@ def _by_local_energy(dynamics: Dynamics, guide: ModelFunction) -> Dynamics:
 
 
 def _by_likelihood_ratio(dynamics: Dynamics, guide: ModelFunction) -> Dynamics:
-    slope, domain = _slope_of(guide), dynamics.domain
-
-    def if_inside(f: Field, x: Value, context: Context) -> Value:
-        if domain is None:
-            return f(x, context)
-        return context.when(domain(x, context), lambda: f(x, context), 0.0)
+    slope, if_inside = _slope_of(guide), partial(_if_inside, dynamics.domain)
 
     def push(x: Value, context: Context) -> Value:
         # The gradient is unbounded beside a node. Any limit will do, since the ratio makes up for it.
@@ -114,3 +112,9 @@ def _by_likelihood_ratio(dynamics: Dynamics, guide: ModelFunction) -> Dynamics:
         return np.clip(full, -limit, limit)
 
     return replace(dynamics, log_guide=partial(if_inside, guide), push=partial(if_inside, push))
+
+
+def _if_inside(domain: Field | None, f: Field, x: Value, context: Context) -> Value:
+    if domain is None:
+        return f(x, context)
+    return context.when(domain(x, context), lambda: f(x, context), 0.0)

@@ -65,7 +65,8 @@ def _sign(node: Node, signs: list[int]) -> int:
 def review_poles(dynamics: Dynamics, trial: Trial) -> Dynamics:
     """Cap a potential that can fall to -inf. Without a guide, say that it does."""
     mean_field = any(function.takes("law") for function in dynamics.functions)
-    if dynamics.potential is None or dynamics.reactions is not None or mean_field:
+    only_jumps = dynamics.reactions is not None and dynamics.reactions.alone
+    if dynamics.potential is None or only_jumps or mean_field:
         return dynamics
     x, context = sketch(trial)
     (potential,) = real_nodes(dynamics.potential(x, context))

@@ -1,0 +1,67 @@
+"""What calls share that make one long run for each of several exponents of a bare process."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from discretization.functions import real_array
+from discretization.records import Dynamics
+from moran.analyses.common.execution import Outcome, branch
+from moran.analyses.common.long_run import Estimate, LongRun, Question, Target, long_run
+from moran.analyses.common.settings import Settings
+from moran.models.feynman_kac import FeynmanKac
+
+
+def bare_process(call: str, process: Any, settings: Settings) -> Dynamics:
+    if isinstance(process, FeynmanKac | str | type) or not hasattr(process, "lower"):
+        raise TypeError(f"process must be a process, such as a Diffusion, but is {process!r}")
+    dynamics = process.lower()
+    if takers := [function.role for function in dynamics.functions if function.takes("law")]:
+        raise ValueError(f"{call} needs a Markov process, but {takers[0]} takes `law`")
+    if settings.inputs is not None:
+        raise ValueError(f"{call} needs a model that does not depend on time, so give no inputs")
+    return dynamics
+
+
+def exponents(name: str, values: Any) -> np.ndarray:
+    array = real_array(values, f"{name} must be numbers")
+    if array.ndim > 1 or not array.size or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be a finite number or a list of them, but is {values!r}")
+    return array
+
+
+def answers(
+    questions: Sequence[Question], target: Target, settings: Settings, seed: np.random.SeedSequence
+) -> list[LongRun]:
+    """An independent run for each question. They share the time limit equally."""
+    target = replace(target, time_limit=target.time_limit / len(questions))
+    return [long_run(each, target, settings, branch(seed, k)) for k, each in enumerate(questions)]
+
+
+def combination(*terms: tuple[float, Estimate]) -> Estimate:
+    """A weighted sum. Its errors are added, which bounds them whatever their correlation."""
+    known = all(part.error is not None for _, part in terms)
+    return Estimate(
+        sum(weight * part.value for weight, part in terms) + 0.0,
+        sum(abs(weight) * part.se for weight, part in terms),
+        sum(abs(weight) * part.error for weight, part in terms) if known else None,
+    )
+
+
+def exactly_zero(target: Target) -> Estimate:
+    return Estimate(0.0, 0.0, 0.0 if target.t_end is None else None)
+
+
+def stacked(estimates: Sequence[Estimate]) -> Estimate:
+    parts = zip(*((each.value, each.se, each.error) for each in estimates))
+    return Estimate(*(None if None in part else np.array(part, float) for part in parts))  # type: ignore[arg-type]
+
+
+def outcome(dataset: xr.Dataset, runs: Sequence[LongRun]) -> Outcome:
+    """A setting on which the runs differ is recorded as a list, in their order."""
+    chosen = {name: [run.chosen.get(name) for run in runs] for run in runs for name in run.chosen}
+    chosen = {k: v[0] if v.count(v[0]) == len(v) else v for k, v in chosen.items()}
+    return Outcome(dataset, runs[0].parameters, [w for r in runs for w in r.warnings], chosen)

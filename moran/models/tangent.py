@@ -1,0 +1,145 @@
+"""The tangent dynamics of a diffusion, whose growth defines its Lyapunov exponents.
+
+A small difference v between two solutions follows dv = A v dt + sum_k B_k v dW_k, where A and B_k
+are the Jacobians of the drift and of column k of the noise. With beta_k = v . B_k v / |v|^2,
+
+    d log|v| = q dt + beta . dW,        q = (v . A v + sum_k |B_k v|^2 / 2) / |v|^2 - |beta|^2
+
+The top exponent is the long-run mean of q. For E|v|^p, Girsanov's theorem turns the last term into
+the drift p beta of W, and leaves the potential -p q - p^2 |beta|^2 / 2. The equation is linear in
+v, so scaling v back to length 1 after each step loses nothing.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from discretization.context import Context, Value
+from discretization.records import Dynamics
+from moran.compiler.derivatives import jacobian, jvp
+from moran.compiler.staging.context import real_nodes, shaped
+from moran.compiler.staging.derived import derived, first_state, sketch
+from moran.models.calculus import dot, sparse_columns, total
+from moran.models.extension import Base, as_matrix, joined
+from moran.models.smoothness import moving
+
+# Without noise, particles would stay copies of each other, so each step gets this relative error.
+SHAKE = 1e-3
+PURPOSE = "a Lyapunov exponent"
+
+
+class Growth(NamedTuple):
+    stretch: Value  # A v
+    shears: Value  # B_k v, as column k; None if the noise is additive
+    beta: Value
+    q: Value
+
+
+class Tangent:
+    """The state is (x, v). Components of x that cannot affect v stand still.
+
+    So the state of a linear system, which would overflow in a long run, is never advanced.
+    """
+
+    def __init__(self, base: Base) -> None:
+        self.base, self.size, self._own = base, base.size, base.dynamics
+        self._stretch = derived(lambda z, c: self._along_v(self._own.drift, z, c), PURPOSE)
+        self._shears = derived(lambda z, c: self._along_v(self._matrix, z, c), PURPOSE)
+        self._check_projection()
+
+    def dynamics(self, moment: float) -> Dynamics:
+        """The model whose Z_t is E|v_t|^moment."""
+        size = self.size
+
+        def drift(z: Value, context: Context) -> Value:
+            growth = self._growth(z, context)
+            rates = joined(self._active_part(self.base.lifted(self._own.drift)(z, context)), growth.stretch)
+            if moment and growth.shears is not None:
+                return rates + self._noise(z, context) @ (moment * growth.beta)
+            return rates
+
+        def potential(z: Value, context: Context) -> Value:
+            growth = self._growth(z, context)
+            return -moment * growth.q - moment**2 / 2 * np.sum(growth.beta**2)
+
+        def project(z: Value, context: Context) -> Value:
+            own, v = self._own.project, z[size:]
+            x = z[:size] if own is None else self.base.lifted(own)(z, context)
+            return joined(x, v * (1 / np.sqrt(v @ v)))
+
+        def directions(rng: np.random.Generator, count: int) -> np.ndarray:
+            v = rng.standard_normal((size, count))
+            return v / np.linalg.norm(v, axis=0)
+
+        fields = {"drift": drift, "noise": self._noise, "project": project}
+        return self.base.extended(size, directions, potential=potential if moment else None, **fields)
+
+    def growth_rate(self, z: Value, context: Context) -> Value:
+        return self._growth(z, context).q
+
+    def _matrix(self, x: Value, context: Context) -> Value:
+        return as_matrix(self._own.noise(x, context), self.size)
+
+    def _along_v(self, f: Value, z: Value, context: Context) -> Value:
+        narrow = self.base.narrowed(context)
+        return jvp(lambda x: f(x, narrow), z[: self.size], z[self.size :])[1]
+
+    def _growth(self, z: Value, context: Context) -> Growth:
+        v, stretch = z[self.size :], self._stretch(z, context)
+        scale = 1 / (v @ v)
+        if self._own.additive:
+            return Growth(stretch, None, np.zeros(1), (v @ stretch) * scale)
+        shears = self._shears(z, context)
+        columns, unit = sparse_columns(shears, self.size), real_nodes(v)
+        beta = shaped([dot(unit, column) for column in columns], (len(columns),)) * scale
+        spread = shaped([total([n * n for column in columns for n in column.values()])], ())
+        return Growth(stretch, shears, beta, (v @ stretch + spread / 2) * scale - beta @ beta)
+
+    def _noise(self, z: Value, context: Context) -> Value:
+        if not self._own.additive:
+            own = self._active_part(self.base.lifted(self._matrix)(z, context))
+            return np.concatenate([own, self._shears(z, context)])
+        if self._noiseless:
+            own = SHAKE * np.sqrt(context.dt) * self.base.lifted(self._own.drift)(z, context)
+        else:
+            own = self.base.lifted(self._own.noise)(z, context)
+        own = self._active_part(own if np.ndim(own) else np.broadcast_to(own, self.size))
+        return np.concatenate([own, np.zeros(np.shape(own))])
+
+    def _active_part(self, value: Value) -> Value:
+        return np.where(self._active[:, None] if np.ndim(value) == 2 else self._active, value, 0.0)
+
+    @cached_property
+    def _noiseless(self) -> bool:
+        return not np.any(self._own.noise(*first_state(self.base.trial)))
+
+    @cached_property
+    def _active(self) -> np.ndarray:
+        """Which components of x reach the tangent equation, directly or through others."""
+        x, context = sketch(self.base.trial)
+        z, symbols = joined(x, np.ones(self.size)), real_nodes(x)
+        noise = self._matrix(x, context)
+        rows = [self._own.drift(x, context)[:, None], noise]
+        if self._own.project is not None:
+            rows.append(self._own.project(x, context)[:, None])
+        own = np.concatenate(rows, axis=1)
+        shears = [] if self._own.additive else [self._shears(z, context)]
+        active = np.zeros(self.size, bool)
+        while True:
+            reached = set(moving(real_nodes(joined(self._stretch(z, context), *shears, own[active])), x))
+            wider = np.array([symbol in reached for symbol in symbols])
+            if (wider == active).all():
+                return active
+            active = wider
+
+    def _check_projection(self) -> None:
+        if (project := self._own.project) is None:
+            return
+        slopes = derived(lambda x, context: jacobian(lambda y: project(y, context), x), PURPOSE)
+        identity = np.allclose(slopes(*first_state(self.base.trial)), np.eye(self.size))
+        if self._own.highest_order < np.inf or not identity:
+            raise ValueError(
+                "lyapunov allows `project` only for a period, such as x % (2 * np.pi): any other "
+                "map changes the distance between two solutions"
+            )
