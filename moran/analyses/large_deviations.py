@@ -86,7 +86,9 @@ def _deviations(
     runs = several_runs.answers([_question(additive, s) for s in values], target, settings, seed)
     columns: dict[str, list[Estimate]] = {"scgf": [], "tilted_mean": [], "rate_function": []}
     for s, run in zip(values, runs):
-        scgf = several_runs.combination((-1, run[DECAY])) if s else several_runs.exactly_zero(target)
+        scgf = (
+            several_runs.combination((-1, run[DECAY])) if s else several_runs.exactly_zero(target)
+        )
         parts = [(1.0, run[name]) for name in ("current", "density") if name in run.estimates]
         mean = several_runs.combination(*parts)
         rate = several_runs.combination((s, mean), (-1, scgf))

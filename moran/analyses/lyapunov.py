@@ -60,16 +60,18 @@ def _lyapunov(
 ) -> Outcome:
     tangent = Tangent(Base.of(process.lower(), settings.params))
     wanted = [] if powers is None else powers.ravel().tolist()
-    distinct = [p for p in dict.fromkeys(wanted) if p]
+    distinct = [p for p in dict.fromkeys(wanted) if p and not tangent.is_deterministic]
     growth = {"exponent": tangent.growth_rate}
     questions = [
-        Question(tangent.dynamics(0), integrate=growth, aim="exponent", subject="the top exponent"),
-        *(Question(tangent.dynamics(p), subject=f"the exponent of moment {p:g}") for p in distinct),
+        Question(tangent.untilted(), integrate=growth, aim="exponent", subject="the top exponent"),
+        *(Question(tangent.tilted(p), subject=f"the exponent of moment {p:g}") for p in distinct),
     ]
     top, *others = runs = several_runs.answers(questions, target, settings, seed)
     dataset = xr.Dataset(top["exponent"].variables("exponent"))
     if powers is not None:
         found = {p: several_runs.combination((-1, run[DECAY])) for p, run in zip(distinct, others)}
+        if tangent.is_deterministic:
+            found = {p: several_runs.combination((p, top["exponent"])) for p in wanted}
         found[0] = several_runs.exactly_zero(target)
         variables = several_runs.stacked([found[p] for p in wanted])
         dataset = dataset.assign(variables.variables("moment_exponent", ("moment",)))

@@ -29,7 +29,13 @@ class FeynmanKac:
     """
 
     def __init__(
-        self, process: StatedModel, potential: Any = 0, *, domain: Any = None, log_guide: Any = None, tilt: Any = None
+        self,
+        process: StatedModel,
+        potential: Any = 0,
+        *,
+        domain: Any = None,
+        log_guide: Any = None,
+        tilt: Any = None,
     ) -> None:
         if isinstance(process, FeynmanKac | str) or not hasattr(process, "lower"):
             raise TypeError(f"process must be a process, such as a Diffusion, but is {process!r}")

@@ -10,7 +10,7 @@ the drift p beta of W, and leaves the potential -p q - p^2 |beta|^2 / 2. The equ
 v, so scaling v back to length 1 after each step loses nothing.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ import numpy as np
 from discretization.context import Context, Value
 from discretization.records import Dynamics
 from moran.compiler.derivatives import jacobian, jvp
+from moran.compiler.graph import ZERO
 from moran.compiler.staging.context import real_nodes, shaped
 from moran.compiler.staging.derived import derived, first_state, sketch
 from moran.models.calculus import dot, sparse_columns, total
@@ -26,6 +27,7 @@ from moran.models.smoothness import moving
 
 # Without noise, particles would stay copies of each other, so each step gets this relative error.
 SHAKE = 1e-3
+SPEED_RANGE = 0.6  # below 1, so that no step is longer than dt
 PURPOSE = "a Lyapunov exponent"
 
 
@@ -48,45 +50,83 @@ class Tangent:
         self._shears = derived(lambda z, c: self._along_v(self._matrix, z, c), PURPOSE)
         self._check_projection()
 
-    def dynamics(self, moment: float) -> Dynamics:
-        """The model whose Z_t is E|v_t|^moment."""
-        size = self.size
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether v follows a fixed linear equation, so that the moment p grows p times as fast."""
+        return self._own.additive and not self._active.any()
+
+    def untilted(self) -> Dynamics:
+        """The process under which `growth_rate` has the top exponent as its long-run mean.
+
+        If no noise acts on v, particles that start together oscillate in step for a long time. So
+        each gets a clock of its own, whose speed is one more component. That changes no such mean.
+        """
+        if not self._own.additive:
+            return self.tilted(0)
 
         def drift(z: Value, context: Context) -> Value:
-            growth = self._growth(z, context)
-            rates = joined(self._active_part(self.base.lifted(self._own.drift)(z, context)), growth.stretch)
-            if moment and growth.shears is not None:
-                return rates + self._noise(z, context) @ (moment * growth.beta)
-            return rates
+            return joined(self._drift(0, z, context) * z[-1], 0.0)
+
+        def noise(z: Value, context: Context) -> Value:
+            level = self._noise(z, context)
+            silent = np.reshape([node is ZERO for node in real_nodes(level)], np.shape(level))
+            level = np.where(silent, 0.0, level * np.sqrt(z[-1]))
+            return np.concatenate([level, np.zeros_like(silent[:1], float)])
+
+        def draw(rng: np.random.Generator, count: int) -> np.ndarray:
+            speeds = 1 - SPEED_RANGE * rng.beta(4, 4, (1, count))
+            return np.concatenate([self._directions(rng, count), speeds])
+
+        fields = {"drift": drift, "noise": noise, "project": self._project}
+        return self.base.extended(self.size + 1, draw, **fields)
+
+    def tilted(self, moment: float) -> Dynamics:
+        """The model whose Z_t is E|v_t|^moment."""
 
         def potential(z: Value, context: Context) -> Value:
             growth = self._growth(z, context)
             return -moment * growth.q - moment**2 / 2 * np.sum(growth.beta**2)
 
-        def project(z: Value, context: Context) -> Value:
-            own, v = self._own.project, z[size:]
-            x = z[:size] if own is None else self.base.lifted(own)(z, context)
-            return joined(x, v * (1 / np.sqrt(v @ v)))
-
-        def directions(rng: np.random.Generator, count: int) -> np.ndarray:
-            v = rng.standard_normal((size, count))
-            return v / np.linalg.norm(v, axis=0)
-
-        fields = {"drift": drift, "noise": self._noise, "project": project}
-        return self.base.extended(size, directions, potential=potential if moment else None, **fields)
+        return self.base.extended(
+            self.size,
+            self._directions,
+            drift=partial(self._drift, moment),
+            noise=self._noise,
+            project=self._project,
+            potential=potential if moment else None,
+        )
 
     def growth_rate(self, z: Value, context: Context) -> Value:
         return self._growth(z, context).q
+
+    def _directions(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        v = rng.standard_normal((self.size, count))
+        return v / np.linalg.norm(v, axis=0)
+
+    def _v(self, z: Value) -> Value:
+        return z[self.size : 2 * self.size]
+
+    def _drift(self, moment: float, z: Value, context: Context) -> Value:
+        growth, own = self._growth(z, context), self.base.lifted(self._own.drift)(z, context)
+        rates = joined(self._active_part(own), growth.stretch)
+        if moment and growth.shears is not None:
+            return rates + self._noise(z, context) @ (moment * growth.beta)
+        return rates
+
+    def _project(self, z: Value, context: Context) -> Value:
+        own, v = self._own.project, self._v(z)
+        x = z[: self.size] if own is None else self.base.lifted(own)(z, context)
+        return joined(x, v * (1 / np.sqrt(v @ v)), z[2 * self.size :])
 
     def _matrix(self, x: Value, context: Context) -> Value:
         return as_matrix(self._own.noise(x, context), self.size)
 
     def _along_v(self, f: Value, z: Value, context: Context) -> Value:
         narrow = self.base.narrowed(context)
-        return jvp(lambda x: f(x, narrow), z[: self.size], z[self.size :])[1]
+        return jvp(lambda x: f(x, narrow), z[: self.size], self._v(z))[1]
 
     def _growth(self, z: Value, context: Context) -> Growth:
-        v, stretch = z[self.size :], self._stretch(z, context)
+        v, stretch = self._v(z), self._stretch(z, context)
         scale = 1 / (v @ v)
         if self._own.additive:
             return Growth(stretch, None, np.zeros(1), (v @ stretch) * scale)
@@ -127,7 +167,9 @@ class Tangent:
         shears = [] if self._own.additive else [self._shears(z, context)]
         active = np.zeros(self.size, bool)
         while True:
-            reached = set(moving(real_nodes(joined(self._stretch(z, context), *shears, own[active])), x))
+            reached = set(
+                moving(real_nodes(joined(self._stretch(z, context), *shears, own[active])), x)
+            )
             wider = np.array([symbol in reached for symbol in symbols])
             if (wider == active).all():
                 return active

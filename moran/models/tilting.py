@@ -35,7 +35,12 @@ class Additive:
     """
 
     def __init__(
-        self, process: Dynamics, density: Any, current: Any, calculus: str, params: Mapping[str, Any]
+        self,
+        process: Dynamics,
+        density: Any,
+        current: Any,
+        calculus: str,
+        params: Mapping[str, Any],
     ) -> None:
         self.counts, self._calculus = current is not None, calculus
         f = None if density is None else ModelFunction("density", density, ())
@@ -83,7 +88,9 @@ class Additive:
             return point.vector([total([dot(point.along(nodes, c), c) for c in columns])])[0]
 
         def noise(x: Value, context: Context) -> Value:
-            return np.concatenate([as_matrix(own.noise(x, context), len(x)), spread(x, context)[None]])
+            return np.concatenate(
+                [as_matrix(own.noise(x, context), len(x)), spread(x, context)[None]]
+            )
 
         def drift(x: Value, context: Context) -> Value:
             push = s * spread(x, context)
