@@ -71,3 +71,9 @@ def joined(*parts: Value) -> Value:
 
 def as_matrix(noise: Value, size: int) -> Value:
     return noise if np.ndim(noise) == 2 else np.where(np.eye(size, dtype=bool), noise, 0.0)
+
+
+def with_silent_row(noise: Value, size: int) -> Value:
+    """The noise of a state that has gained a component which no noise reaches."""
+    noise = noise if np.ndim(noise) else np.broadcast_to(noise, size)
+    return np.concatenate([noise, np.zeros((1, *np.shape(noise)[1:]))])

@@ -22,12 +22,13 @@ from moran.compiler.graph import ZERO
 from moran.compiler.staging.context import real_nodes, shaped
 from moran.compiler.staging.derived import derived, first_state, sketch
 from moran.models.calculus import dot, sparse_columns, total
-from moran.models.extension import Base, as_matrix, joined
+from moran.models.extension import Base, as_matrix, joined, with_silent_row
 from moran.models.smoothness import moving
 
 # Without noise, particles would stay copies of each other, so each step gets this relative error.
 SHAKE = 1e-3
 SPEED_RANGE = 0.6  # below 1, so that no step is longer than dt
+RELEASE = 0.05  # of the rate at which v changes
 PURPOSE = "a Lyapunov exponent"
 
 
@@ -70,8 +71,7 @@ class Tangent:
         def noise(z: Value, context: Context) -> Value:
             level = self._noise(z, context)
             silent = np.reshape([node is ZERO for node in real_nodes(level)], np.shape(level))
-            level = np.where(silent, 0.0, level * np.sqrt(z[-1]))
-            return np.concatenate([level, np.zeros_like(silent[:1], float)])
+            return with_silent_row(np.where(silent, 0.0, level * np.sqrt(z[-1])), 2 * self.size)
 
         def draw(rng: np.random.Generator, count: int) -> np.ndarray:
             speeds = 1 - SPEED_RANGE * rng.beta(4, 4, (1, count))
@@ -82,6 +82,8 @@ class Tangent:
 
     def tilted(self, moment: float) -> Dynamics:
         """The model whose Z_t is E|v_t|^moment."""
+        if self._own.additive and self._noiseless:
+            return self._tilted_slowly(moment)
 
         def potential(z: Value, context: Context) -> Value:
             growth = self._growth(z, context)
@@ -98,6 +100,29 @@ class Tangent:
 
     def growth_rate(self, z: Value, context: Context) -> Value:
         return self._growth(z, context).q
+
+    def _tilted_slowly(self, moment: float) -> Dynamics:
+        """Without noise, copies part slowly, so selection on each passing swing of |v| ruins them.
+
+        Growth is paid into one more component, and drawn from there as weight. What is held back
+        stays below 1 / RELEASE, so the exponent is the same.
+        """
+
+        def released(z: Value, context: Context) -> Value:
+            return RELEASE * np.sqrt(np.sum(self._stretch(z, context) ** 2)) * z[-1]
+
+        def drift(z: Value, context: Context) -> Value:
+            held = self.growth_rate(z, context) - released(z, context)
+            return joined(self._drift(0, z, context), held)
+
+        return self.base.extended(
+            self.size + 1,
+            lambda rng, count: np.concatenate([self._directions(rng, count), np.zeros((1, count))]),
+            drift=drift,
+            noise=lambda z, context: with_silent_row(self._noise(z, context), 2 * self.size),
+            project=self._project,
+            potential=lambda z, context: -moment * released(z, context),
+        )
 
     def _directions(self, rng: np.random.Generator, count: int) -> np.ndarray:
         v = rng.standard_normal((self.size, count))

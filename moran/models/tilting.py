@@ -21,7 +21,7 @@ from discretization.records import Dynamics
 from moran.compiler.staging.context import real_nodes
 from moran.compiler.staging.derived import derived
 from moran.models.calculus import Point, dot, sparse_columns, total
-from moran.models.extension import Base, as_matrix, joined
+from moran.models.extension import Base, as_matrix, joined, with_silent_row
 from moran.models.reactions import with_tilt
 from moran.models.smoothness import review_noise
 
@@ -128,11 +128,6 @@ class Additive:
             table, weights = counted(x, context)
             return np.concatenate([table(), weights[:, None]], axis=1)
 
-        def noise(x: Value, context: Context) -> Value:
-            level = own.noise(x, context)
-            level = level if np.ndim(level) else np.broadcast_to(level, len(x))
-            return np.concatenate([level, np.zeros((1, *np.shape(level)[1:]))])
-
         tilt = lambda z, _, context: s * lifted(counted)(z, context)[1]
         source = replace(
             reactions,
@@ -142,6 +137,6 @@ class Additive:
         )
         return self._counting(
             drift=lambda z, context: joined(lifted(own.drift)(z, context), 0.0),
-            noise=lifted(noise),
+            noise=lifted(lambda x, context: with_silent_row(own.noise(x, context), len(x))),
             reactions=replace(own.reactions, source=source),
         )
