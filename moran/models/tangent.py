@@ -28,7 +28,7 @@ from moran.models.smoothness import moving
 # Without noise, particles would stay copies of each other, so each step gets this relative error.
 SHAKE = 1e-3
 SPEED_RANGE = 0.6  # below 1, so that no step is longer than dt
-RELEASE = 0.05  # of the rate at which v changes
+RELEASE = 0.02  # of the rate at which v changes
 PURPOSE = "a Lyapunov exponent"
 
 
