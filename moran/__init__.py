@@ -22,9 +22,16 @@ from moran.models.readings import Readings
 from moran.models.sensor import ContinuousSensor
 from moran.models.vectorized import vectorized
 from moran.version import __version__
-from moran.warnings import MoranWarning, ReliabilityWarning, SlowModelWarning
+from moran.warnings import (
+    CheckpointWarning,
+    MoranWarning,
+    ReliabilityWarning,
+    SlowModelWarning,
+    SweepWarning,
+)
 
 __all__ = [
+    "CheckpointWarning",
     "ContinuousSensor",
     "Diffusion",
     "DiscreteModel",
@@ -38,6 +45,7 @@ __all__ = [
     "Readings",
     "ReliabilityWarning",
     "SlowModelWarning",
+    "SweepWarning",
     "__version__",
     "ancestral_lines",
     "eigenvalue",

@@ -17,7 +17,7 @@ from moran.engine.native.weighted import TABULATED_LOGS
 from moran.engine.program import Program
 from moran.selection import Rule
 
-SMALLEST_SPLIT = 4096  # particles; threads would spend longer meeting than working on fewer
+SMALLEST_SPLIT = 1024  # particles; threads would spend longer meeting than working on fewer
 MOST_CHUNKS = 64
 BUFFER_BYTES = 1 << 23  # for the reports or snapshots of one slice
 LOGGED_ROUNDS = 4096
@@ -66,7 +66,7 @@ class Population:
         self.n, padded = n, _round_up(n, 2 * LANES)
         block = 512 if space.size <= 2 else 256 if space.size <= 8 else 64
         n_blocks = -(-padded // block)
-        n_chunks = min(1 << isqrt(4 * n // SMALLEST_SPLIT).bit_length() >> 1 or 1, MOST_CHUNKS)
+        n_chunks = min(1 << isqrt(4 * padded // SMALLEST_SPLIT).bit_length() >> 1 or 1, MOST_CHUNKS)
         self.threads = min(threads, n_chunks)
         stride = padded + TILE * (padded % 256 == 0)  # rows a page apart would fight for the cache
         noise_size = max(sum(operation.update.noise) for operation in operations)

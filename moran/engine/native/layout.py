@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-GROUPS = 256  # families start as this many interleaved groups, so that a label is one byte
+GROUPS = 128  # families start as this many interleaved groups, so that a label is one byte
 MOST_TALLIES = 17  # in one span of entries
 CACHE_LINE = 16  # int64 entries between counters that different threads write
 
