@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from itertools import count
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -10,11 +11,15 @@ from numpy.typing import ArrayLike
 
 from moran.analyses.common.execution import Outcome, Task, execute
 from moran.analyses.common.filtering import Filtering
-from moran.analyses.common.records import by_record
+from moran.analyses.common.new_data import Row, continued_filtering, last_rows
+from moran.analyses.common.records import by_record, split_data
 from moran.analyses.common.request import Request
+from moran.analyses.common.resuming import Earlier, state_variable
 from moran.analyses.common.settings import Options, Settings
 from moran.analyses.common.summaries import summarise
+from moran.analyses.running.replicates import BEFORE
 from moran.estimators.recorders import RECORDED
+from moran.estimators.steering import memento_of
 
 
 def particle_filter(
@@ -22,7 +27,7 @@ def particle_filter(
     observation: Any,
     data: Any,
     *,
-    t_start: Any,
+    t_start: Any = None,
     t_end: Any = None,
     time_unit: Any = None,
     times: Any = None,
@@ -31,6 +36,7 @@ def particle_filter(
     method: Literal["ancestral", "backward"] | None = None,
     quantiles: ArrayLike | None = None,
     keep: str | Collection[str] | None = None,
+    resume: xr.Dataset | None = None,
     **options: Unpack[Options],
 ) -> xr.Dataset:
     """Filter a record: by Kushner-Stratonovich for a continuous sensor, by Bayes for readings.
@@ -39,8 +45,9 @@ def particle_filter(
         process: The hidden signal: a process, or a `DiscreteModel` whose time is in steps.
         observation: How it is seen, or a list of several ways.
         data: A pandas or xarray object indexed by time, or a `(times, values)` tuple; a list of
-            them for a list of observations. NaN marks what is missing.
-        t_start: The time at which the process's `initial` holds.
+            them for a list of observations. NaN marks what is missing. An xarray dimension named
+            `record` runs over independent records, each of which is filtered by itself.
+        t_start: The time at which the process's `initial` holds. Required, but for `resume`.
         t_end: A time past the data, at which to report a forecast too.
         time_unit: For dates, how long one unit of the model's time lasts, such as "1D". The
             model's `t` then counts from `t_start`.
@@ -49,49 +56,76 @@ def particle_filter(
         integrate: Functions by name, whose integral so far is averaged given the data so far.
         method: For `integrate`, as in `simulate`.
         quantiles: Probabilities at which to report `x_quantile`.
-        keep: More than summaries: "covariance", "particles", or "predicted", the moments before
-            each reading, in variables that end in `_predicted`.
+        keep: More than summaries: "covariance", "particles", "paths", "tree", "backward", "state"
+            (what `resume` needs), or "predicted", the moments before each reading, in variables
+            that end in `_predicted`.
+        resume: An earlier result that kept its "state". `data` then holds only what came later.
+            The filter goes on with the same settings, and gives the bits of one long run.
         **options: The keywords that all calls share; see `Options`.
 
     Returns:
         `log_likelihood` of all the data; and over `time`, each after its datum is used,
         `log_likelihood_term` (since the time before), `x_mean`, `x_variance`, `ess`, `families`
-        and `jumps`. Standard errors end in `_se`.
+        and `jumps`. Standard errors end in `_se`. With records, `log_likelihood` is the sum of
+        `record_log_likelihood`.
     """
     settings = Settings.of("particle_filter", options)
     request = Request.of(
-        {*RECORDED, "predicted"},
+        {*RECORDED, "predicted", "state"},
         keep=keep,
         observe=observe,
         integrate=integrate,
         method=method,
         quantiles=quantiles,
     )
+    earlier = None if resume is None else Earlier.of("particle_filter", resume)
+    if earlier:
+        settings, request = (
+            earlier.continued(settings, split_data(data)[0]),
+            earlier.request(request),
+        )
+    elif t_start is None:
+        raise TypeError(
+            "particle_filter() needs t_start, the time at which the process's `initial` holds"
+        )
+    numbers = count()
 
     def task_for(record: Any) -> Task:
-        filtering = Filtering.of(process, observation, record, t_start, t_end, time_unit, times)
-        if "predicted" in request.keep and not any(
-            r.log_weight for r in filtering.problem.observed
-        ):
+        stated, own = (process, observation, record, t_start, t_end, time_unit, times), earlier
+        if earlier and "record" in earlier.states.dims:
+            own = earlier.record(next(numbers))
+        filtering = continued_filtering(own, *stated) if own else Filtering.of(*stated)
+        observed, timeline = filtering.problem.observed, filtering.problem.timeline
+        if "predicted" in request.keep and not any(each.log_weight for each in observed):
             raise ValueError(
                 'keep="predicted" is the law just before each reading. Under a continuous sensor '
                 "that is the filter itself; to forecast, pass `times` past the data."
             )
-        return partial(_filter, filtering, request)
+        timeline = own.timeline if own else timeline
+        rows = last_rows(observation, record, timeline, own) if "state" in request.keep else []
+        return partial(_filter, filtering, request, own, rows)
 
     return execute("particle_filter", by_record(data, task_for), settings)
 
 
 def _filter(
-    filtering: Filtering, request: Request, settings: Settings, seed: np.random.SeedSequence
+    filtering: Filtering,
+    request: Request,
+    earlier: Earlier | None,
+    last_rows: list[Row],
+    settings: Settings,
+    seed: np.random.SeedSequence,
 ) -> Outcome:
-    staging, times = filtering.staging(settings, request.functions), filtering.times
-    steps, timeline = staging.grid.steps_at(times), filtering.problem.timeline
-    summary = summarise(staging, timeline, times, steps, request, settings, seed)
+    state, settings = earlier.for_job(settings) if earlier else (None, settings)
+    staging = filtering.staging(settings, request.functions, state["steering"] if state else None)
+    times, timeline = filtering.times, earlier.timeline if earlier else filtering.problem.timeline
+    steps = staging.grid.steps_at(times)
+    summary = summarise(staging, timeline, times, steps, request, settings, seed, state)
     filtered, rows = summary.at("filtered"), summary.rows
     log_z, is_new = filtered.log_z[rows], np.diff(rows, prepend=-1) > 0
+    before = np.append(state["log_z"] if state else 0.0, log_z[:-1])
     with np.errstate(invalid="ignore"):
-        terms = np.diff(log_z, prepend=0.0)
+        terms = log_z - before
     variances = sum(summary.at(moment).term_variance for moment in summary.moments)
     likelihood = {
         "log_likelihood": filtered.log_z[-1],
@@ -99,7 +133,16 @@ def _filter(
         "log_likelihood_term": ("time", terms),
         "log_likelihood_term_se": ("time", np.sqrt(variances)[rows] * is_new),
     }
+    if "state" in request.keep:
+        summary.variables["state"] = state_variable(
+            summary.flow,
+            timeline,
+            log_z=log_z[-1],
+            last_rows=last_rows,
+            steering=memento_of(staging),
+        )
     coords = {"time": filtering.coordinate, **summary.coords}
     dataset = xr.Dataset(likelihood | summary.variables, coords)
     chosen = {**summary.chosen, "timeline": timeline.to_json()}
-    return Outcome(dataset, staging.parameters, summary.warnings, chosen, summary.log_masses)
+    masses = summary.log_masses | {BEFORE: xr.Variable("time", before)}
+    return Outcome(dataset, staging.parameters, summary.warnings, chosen, masses)

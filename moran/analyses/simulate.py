@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from moran.analyses.common.execution import Outcome, execute
 from moran.analyses.common.problem import Problem, check_model, end_time, output_times, spread_times
 from moran.analyses.common.request import Request
+from moran.analyses.common.resuming import Earlier, state_variable
 from moran.analyses.common.settings import Options, Settings
 from moran.analyses.common.summaries import suffix_of, summarise
 from moran.estimators.recorders import RECORDED
@@ -27,6 +28,7 @@ def simulate(
     method: Literal["ancestral", "backward"] | None = None,
     quantiles: ArrayLike | None = None,
     keep: str | Collection[str] | None = None,
+    resume: xr.Dataset | None = None,
     **options: Unpack[Options],
 ) -> xr.Dataset:
     """Follow the mass Z_t and the normalised law eta_t of a model from time 0.
@@ -43,8 +45,11 @@ def simulate(
             selection, so that the variance grows like t; otherwise "ancestral", where it grows like
             t^2.
         quantiles: Probabilities at which to report `x_quantile`.
-        keep: More than summaries: "covariance", "particles", or for a `DiscreteModel` "updated",
-            the law and mass after G_n, in variables that end in `_updated`.
+        keep: More than summaries: "covariance", "particles", "paths", "tree", "backward", "state"
+            (what `resume` needs), or for a `DiscreteModel` "updated", the law and mass after G_n,
+            in variables that end in `_updated`.
+        resume: An earlier result that kept its "state". The run goes on from its end, with its
+            settings, and gives the bits of one long run.
         **options: The keywords that all calls share; see `Options`.
 
     Returns:
@@ -54,7 +59,7 @@ def simulate(
     settings = Settings.of("simulate", options)
     check_model(model)
     request = Request.of(
-        {*RECORDED, "updated"},
+        {*RECORDED, "updated", "state"},
         keep=keep,
         observe=observe,
         integrate=integrate,
@@ -64,20 +69,34 @@ def simulate(
     timeline = Timeline(0.0)
     end = end_time(t_end, timeline)
     wanted = None if times is None else output_times(times, timeline, end)
-    problem = Problem(model, timeline, [np.array([end]) if wanted is None else wanted])
-    return execute("simulate", partial(_simulate, problem, wanted, request), settings)
+    stops = [np.array([end]) if wanted is None else wanted]
+    if wanted is not None and ("state" in request.keep or resume is not None):
+        stops.append(np.array([end]))  # the state stands at t_end, whatever is reported
+    earlier = None if resume is None else Earlier.of("simulate", resume)
+    if earlier:
+        earlier.check_later("t_end" if wanted is None else "times", stops[0])
+        settings, request = earlier.continued(settings), earlier.request(request)
+        timeline = Timeline(earlier.time)
+    task = partial(_simulate, Problem(model, timeline, stops), wanted, request, earlier)
+    return execute("simulate", task, settings)
 
 
 def _simulate(
     problem: Problem,
     times: np.ndarray | None,
     request: Request,
+    earlier: Earlier | None,
     settings: Settings,
     seed: np.random.SeedSequence,
 ) -> Outcome:
+    state, settings = earlier.for_job(settings) if earlier else (None, settings)
     staging = problem.staging(settings, request.functions)
     steps, times = spread_times(staging) if times is None else (staging.grid.steps_at(times), times)
-    summary = summarise(staging, problem.timeline, times, steps, request, settings, seed)
+    if earlier:
+        steps, times = steps[steps > 0], times[steps > 0]
+    summary = summarise(staging, problem.timeline, times, steps, request, settings, seed, state)
+    if "state" in request.keep:
+        summary.variables["state"] = state_variable(summary.flow, Timeline(0.0))
     masses: dict[str, Any] = {}
     for moment in summary.moments:
         own, name = summary.at(moment).every(summary.rows), f"log_z{suffix_of(moment)}"

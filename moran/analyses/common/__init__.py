@@ -7,4 +7,6 @@ execution   runs a call's task, stamps its result and issues its warnings
 problem     a model with its times, data and inputs, and the way from it to a `Staging`
 request     what is to be reported
 flow        one population taken through the engine, and its estimates as a Dataset
+resuming    the state that a result keeps, and a run that starts from it
+new_data    the data of a resumed filter, joined to what came before
 """

@@ -94,7 +94,7 @@ class Flow:
         weigh = None if "updated" in self.moments else self.program.weigh
         for run, memory in zip(self._runs, memories, strict=True):
             run.recall(memory)
-            run.skip_to([weigh, self.program.move])
+            run.skip_to([weigh, *(item.kind for item in self.program.detour), self.program.move])
 
     def restart_families(self) -> None:
         for run in self._runs:

@@ -10,6 +10,7 @@ from discretization.stages import Staging
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.outcome import branch
 from moran.analyses.common.request import Request
+from moran.analyses.common.resuming import State, carry_on
 from moran.analyses.common.settings import Settings
 from moran.engine.program import Moment, Program
 from moran.estimators.recorders import Outline, recorders_for
@@ -29,6 +30,7 @@ class Summary:
     rows: np.ndarray  # for each reported time, its place among the steps
     warnings: list[Warning]
     chosen: dict[str, Any]
+    flow: Flow
 
     def at(self, moment: Moment) -> Estimates:
         """A row for each step at which there were reports."""
@@ -54,6 +56,7 @@ def summarise(
     request: Request,
     settings: Settings,
     seed: np.random.SeedSequence,
+    earlier: State | None = None,
 ) -> Summary:
     """Report at the steps `wanted`, whose model times are `times`, and also at the last step."""
     outputs = request.outputs(staging)
@@ -68,14 +71,19 @@ def summarise(
     steps, rows = np.unique(np.append(wanted, staging.grid.n_steps), return_inverse=True)
     rows = rows[:-1]
     outline = Outline(
-        program, settings.n_particles, branch(seed, 2), timeline, times, rows, moments
+        *(program, settings.n_particles, branch(seed, 2), timeline, times, rows, moments),
+        rule=settings.selection,
+        run_seed=branch(seed, 0),
+        compile=settings.compile,
     )
     recorders = recorders_for(request.keep, request.quantiles, outline)
-    flow = Flow(program, steps, settings, seed, moments, recorders).advance()
-    estimates = flow.estimates()
+    flow = Flow(program, steps, settings, seed, moments, recorders)
+    if earlier:
+        carry_on(flow, earlier)
+    estimates = flow.advance().estimates()
     chosen = {"method": "backward" if outputs.backward else "ancestral"} if outputs.sums else {}
     coords = component_coordinates(staging)
-    summary = Summary({}, coords, estimates, moments, rows, flow.warnings(estimates), chosen)
+    summary = Summary({}, coords, estimates, moments, rows, flow.warnings(estimates), chosen, flow)
     for moment in moments:
         own = summary.at(moment).every(rows)
         summary.variables.update(channel_variables(program, own, suffix_of(moment)))

@@ -1,0 +1,182 @@
+"""`keep="state"` and `resume=`: a run that starts where an earlier one ended.
+
+The state is one variable of packed bytes, so it survives netCDF and any selection of times. It holds
+the populations with their random streams and families, so the later run needs no seed of its own,
+and its totals and standard errors are those of one long run.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from moran import selection
+from moran.analyses.common.flow import Flow
+from moran.analyses.common.request import Request
+from moran.analyses.common.settings import Settings
+from moran.analyses.running.sweep import Sweep
+from moran.io.packing import pack, unpack
+from moran.io.results import FORMAT_VERSION
+from moran.io.timeline import Timeline
+
+BYTES = "state_byte"
+State = Mapping[str, Any]
+
+
+def state_variable(flow: Flow, timeline: Timeline, **more: Any) -> xr.Variable:
+    """Of a flow that has reached its end. `more` is what its call needs beside."""
+    settings, rule = flow.settings, flow.settings.selection
+    state = {
+        "format_version": FORMAT_VERSION,
+        "time": flow.program.staging.grid.stops[-1],
+        "timeline": timeline.to_json(),
+        "settings": {
+            name: getattr(settings, name) for name in ("n_particles", "dt", "scheme", "seed")
+        },
+        "selection": [type(rule).__name__, asdict(rule)],
+        "params": {k: v if isinstance(v, Real) else None for k, v in settings.params.items()},
+        "has_inputs": settings.inputs is not None,
+        "layout": _layout(flow),
+        "memories": flow.memories(),
+    }
+    return xr.Variable(BYTES, pack(state | more))
+
+
+def carry_on(flow: Flow, state: State) -> None:
+    theirs, ours = state["layout"], _layout(flow)
+    for name, value in ours.items():
+        if theirs[name] != value:
+            raise ValueError(
+                f"resume is from a run that differs in {name}: {theirs[name]} there, and {value} "
+                "here. Pass the same model, and the same `observe`, `integrate` and `keep`."
+            )
+    flow.carry_on(state["memories"])
+
+
+def _layout(flow: Flow) -> dict[str, Any]:
+    program = flow.program
+    return {
+        "its state and outputs": [f"{c.name}{list(c.shape) or ''}" for c in program.channels],
+        "the names of components": list(program.staging.names or ()),
+        "whether states are whole numbers": program.staging.space.integer,
+        "whether it has a guide": program.guide is not None,
+        "the means that it takes of `law`": program.n_features,
+        "the method for `integrate`": "backward" if program.outputs.backward else "ancestral",
+        'keep="updated"': "updated" in flow.moments,
+        "the populations that measure its error": len(flow.shadows),
+    }
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The states of an earlier result: one for each of its points, records and replicates."""
+
+    states: xr.DataArray
+    first: State  # of those that did not fail
+
+    @classmethod
+    def of(cls, call: str, result: Any) -> "Earlier":
+        if not isinstance(result, xr.Dataset):
+            raise TypeError(
+                f"resume must be an earlier result, but is {result!r}. Open a saved one with "
+                "xarray.load_dataset."
+            )
+        if "state" not in result or BYTES not in result.dims:
+            raise ValueError('resume must be a result that has a `state`: run with keep="state"')
+        if result.attrs.get("call", call) != call:
+            raise ValueError(f"resume must be a result of {call}, not of {result.attrs['call']}")
+        states = result["state"]
+        return cls(states, _first(states.variable))
+
+    def request(self, request: Request) -> Request:
+        """A resumed run keeps its own state in turn."""
+        if "backward" in request.keep:
+            raise ValueError('keep="backward" needs the whole record, so it cannot go with resume')
+        return replace(request, keep=request.keep | {"state"})
+
+    @property
+    def time(self) -> float:
+        """The model time at which it ended."""
+        return self.first["time"]
+
+    @property
+    def timeline(self) -> Timeline:
+        return Timeline.from_json(self.first["timeline"])
+
+    def continued(self, settings: Settings, records: xr.DataArray | None = None) -> Settings:
+        """`settings`, with what was left out as it was before. Only `params` may change."""
+        rule, options = self.first["selection"]
+        earlier = self.first["settings"] | {
+            "selection": getattr(selection, rule)(**options),
+            "replicates": self.states.sizes.get("replicate"),
+        }
+        for name in sorted(settings.given & earlier.keys()):
+            if (value := getattr(settings, name)) != earlier[name]:
+                raise ValueError(
+                    f"{name} is {value!r}, but was {earlier[name]!r} in the run to resume. Leave "
+                    "it out, and it stays as it was."
+                )
+        params = self.first["params"]
+        if lost := [
+            name for name in params if params[name] is None and name not in settings.params
+        ]:
+            raise ValueError(f"params must give `{lost[0]}` again: a state keeps only numbers")
+        if self.first["has_inputs"] and settings.inputs is None:
+            raise ValueError("the run to resume had `inputs`, so this one needs them too")
+        self._check_dimensions(Sweep.of(settings.params), records)
+        return replace(settings, **earlier, given=settings.given | {"seed"})
+
+    def for_job(self, settings: Settings) -> tuple[State, Settings]:
+        state = self.first
+        if self.states.ndim > 1:
+            state = _unpacked(self.states.variable[dict(settings.place)].values)
+        return state, replace(settings, params={**state["params"], **settings.params})
+
+    def record(self, k: int) -> "Earlier":
+        """With the k-th record's state as `first`."""
+        return replace(self, first=_first(self.states.variable.isel(record=k)))
+
+    def check_later(self, name: str, times: np.ndarray) -> None:
+        if len(times) and times.min() <= self.time + 8 * np.spacing(abs(self.time)):
+            describe = self.timeline.describe
+            raise ValueError(
+                f"{name} has {describe(times.min())}, but the run to resume ended at "
+                f"{describe(self.time)}; give only what comes later"
+            )
+
+    def _check_dimensions(self, sweep: Sweep, records: xr.DataArray | None) -> None:
+        theirs = {k: size for k, size in self.states.sizes.items() if k not in (BYTES, "replicate")}
+        ours = sweep.sizes | ({} if records is None else {"record": len(records)})
+        if theirs != ours:
+            raise ValueError(
+                f"resume has the dimensions {theirs} from its sweep and records, but this call has "
+                f"{ours}. Give the same again, or select from the result first."
+            )
+        labels = sweep.variables | ({} if records is None else {"record": records.variable})
+        for name, values in labels.items():
+            before = self.states.coords.get(f"{name}_parameter", self.states.coords.get(name))
+            if before is not None and not values.broadcast_equals(before.variable):
+                raise ValueError(f"`{name}` is {values.values}, but was {before.values} in resume")
+
+
+def _first(states: xr.Variable) -> State:
+    rows = np.moveaxis(states.values, states.dims.index(BYTES), -1).reshape(-1, states.sizes[BYTES])
+    return _unpacked(next((row for row in rows if (row != -1).any()), rows[0]))
+
+
+def _unpacked(packed: np.ndarray) -> State:
+    if (packed == -1).all():
+        raise ValueError("resume has no state for this point, which failed in the earlier run")
+    try:
+        state = unpack(packed)
+    except ValueError as error:
+        raise ValueError(f"the `state` of resume is damaged: {error}") from None
+    if state["format_version"] != FORMAT_VERSION:
+        raise ValueError(
+            f"the `state` of resume has format version {state['format_version']}, but this release "
+            f"reads {FORMAT_VERSION}"
+        )
+    return state
