@@ -11,6 +11,8 @@ from discretization.context import Context, StateSpace, Value
 from discretization.discretized import Discretized
 from discretization.step import Step
 
+DEAD = -1e100  # stands for a log-weight of -inf, since a state and its square must be finite
+
 
 @dataclass(frozen=True)
 class _WithWeight(StateSpace):
@@ -50,11 +52,10 @@ class Carried(Discretized):
     def _carry(self, x: Value, context: Context) -> Value:
         n, context = context.t, _inner(context)
         moved, gain = self.step(self._after_readings(x[:-1], n, context), self._during(n, context))
-        # A state must be finite, so the dead carry the lowest number there is.
-        return np.concatenate([moved, np.reshape(np.maximum(gain, np.finfo(float).min), 1)])
+        return np.concatenate([moved, np.reshape(np.maximum(gain, DEAD), 1)])
 
     def _carried(self, x: Value, following: Value, context: Context) -> Value:
-        gain = np.where(following[-1] > np.finfo(float).min, following[-1], -np.inf)
+        gain = np.where(following[-1] > DEAD, following[-1], -np.inf)
         return gain + self._readings(x[:-1], context.t, _inner(context))
 
 

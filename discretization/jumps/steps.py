@@ -30,7 +30,7 @@ class _Jumping(Step):
         source = jumps.source
         if dynamics.log_guide is not None:
             source = guided(source, dynamics.log_guide, dynamics.domain)
-        return Walk(source, reads_time, potentials, dynamics.domain)
+        return Walk(source, reads_time, potentials, dynamics.domain, dynamics.project)
 
     @property
     def two_ended(self) -> bool:

@@ -45,6 +45,7 @@ class Walk:
     reads_time: Callable[[Field, Value, Context], bool]
     potentials: tuple[Field, ...] = ()
     domain: Field | None = None
+    project: Field | None = None  # maps the state after each jump
     alarm: Alarm | None = None
     budget: Value = None  # stop early after this many jumps
 
@@ -97,8 +98,8 @@ class Walk:
 
             cost, total = now.cost, now.total
             if self.potentials or self.source.tilted:
-                steady = lambda x, context: self.potential(x, context, menu)
-                cost = cost + held(self.potential if timed_potential else steady, timed_potential)
+                known = None if timed_potential else menu
+                cost = cost + held(lambda x, c: self._payable(x, c, known), timed_potential)
             if density is not None:
                 total = total + held(density, timed_density)
 
@@ -106,6 +107,9 @@ class Walk:
             share = np.where(happens, context.rng.random() * rate, np.inf)
             following, chosen = menu.pick(share, at(end))
             jumps = share < menu.total
+            if project := self.project:
+                landed = following
+                following = context.when(jumps, lambda: project(landed, at(end)), x)
             if at_jump is not None:
                 term = context.when(jumps, lambda: at_jump(x, following, chosen, at(end)), 0.0)
                 total = total + term
@@ -124,12 +128,18 @@ class Walk:
         zero = np.zeros(self._shape_of_sum(x, context, density, at_jump))
         return Walked(*context.repeat(going, turn, Walked(x, 0.0, 0.0, 0.0, status, zero)))
 
+    def _payable(self, x: Value, context: Context, menu: Menu | None) -> Value:
+        """With an alarm, an infinite potential ends the walk at once, and costs nothing."""
+        potential = self.potential(x, context, menu)
+        return potential if self.alarm is None else np.where(potential < np.inf, potential, 0.0)
+
     def _unless_dead(self, status: Value, x: Value, cost: Value, context: Context) -> Value:
+        alive = True if self.domain is None else self.domain(x, context) != 0
+        if self.potentials and self.alarm is not None:
+            cost = context.when(alive, lambda: sum(f(x, context) for f in self.potentials), 0.0)
         if self.potentials:
-            status = np.where(cost == np.inf, KILLED, status)
-        if self.domain is not None:
-            status = np.where(self.domain(x, context) != 0, status, KILLED)
-        return status
+            alive = alive & (cost != np.inf)
+        return np.where(alive, status, KILLED)
 
     def _shape_of_sum(
         self, x: Value, context: Context, density: Field | None, at_jump: AtJump | None

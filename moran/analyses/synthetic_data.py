@@ -1,5 +1,6 @@
 """Made-up records, for testing a filter where the truth is known."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
@@ -7,13 +8,17 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
-from discretization.context import Context, Value
+from discretization.jumps.steps import JumpStep
+from discretization.path_sums import Term
 from discretization.records import Observed
-from moran.analyses.common.execution import Outcome, execute
+from discretization.stages import Staging
+from moran.analyses.common.execution import Outcome, branch, execute
 from moran.analyses.common.filtering import check_observation
 from moran.analyses.common.flow import Flow, plain_warning
 from moran.analyses.common.problem import Problem, check_model, component_names, output_times
 from moran.analyses.common.settings import Options, Settings
+from moran.engine.events.stretch import moved_by
+from moran.engine.events.watch import MOST_EVENTS, Watch, too_many_events
 from moran.engine.program import Outputs, Program
 from moran.io.results import component_coordinates, state_dimensions
 from moran.io.timeline import Timeline
@@ -33,73 +38,95 @@ def synthetic_data(
 
     Args:
         process: The signal: a process, or a `DiscreteModel` without potentials.
-        observation: How it is seen.
-        times: The times of the record.
+        observation: How it is seen, or a list of several ways.
+        times: The times of the record. Events are drawn from `t_start` to the last of them.
         t_start: The time at which the process's `initial` holds.
         time_unit: For dates, how long one unit of the model's time lasts.
         **options: The keywords that all calls share; see `Options`.
 
     Returns:
         `x` and `y` over `time`; a vector `y` has the dimension `channel`. Pass `result["y"]` to a
-        filter as its data.
+        filter as its data. For `Events`, `y` holds their times, over `event`. A list of
+        observations gives `y_0`, `y_1`, ..., whose own dimensions are numbered alike.
     """
     settings = replace(Settings.of("synthetic_data", options), n_particles=1)
     check_model(process, "process")
-    check_observation(observation)
+    several = isinstance(observation, list | tuple) and len(observation) > 0
+    for each in observation if several else [observation]:
+        check_observation(each)
     timeline = Timeline.of(t_start, time_unit, like=times)
     wanted = output_times(times, timeline)
     if len(wanted) < np.size(times):
         raise ValueError("times must be distinct, but some repeat; draw a record for each repeat")
-    synthesis = observation.synthesis(component_names(process))
-    observed = [Observed((), wanted, after=synthesis.after)]
-    problem, coordinate = (
-        Problem(process, timeline, [wanted], observed),
-        timeline.coordinate(wanted, [times]),
+    by_suffix = (
+        {f"_{k}": each for k, each in enumerate(observation)} if several else {"": observation}
     )
-    return execute("synthetic_data", partial(_draw, problem, synthesis, coordinate), settings)
+    syntheses = {key: each.synthesis(component_names(process)) for key, each in by_suffix.items()}
+    if settings.checkpoint is not None and any(each.intensity for each in syntheses.values()):
+        raise ValueError("made-up Events are not kept in a checkpoint; leave checkpoint out")
+    observed = [Observed((), wanted, after=each.after) for each in syntheses.values()]
+    problem = Problem(process, timeline, [wanted], observed)
+    task = partial(_draw, problem, syntheses, timeline.coordinate(wanted, [times]))
+    return execute("synthetic_data", task, settings)
 
 
 def _draw(
     problem: Problem,
-    synthesis: Synthesis,
+    syntheses: Mapping[str, Synthesis],
     coordinate: xr.Variable,
     settings: Settings,
     seed: np.random.SeedSequence,
 ) -> Outcome:
-    staging = problem.staging(settings, synthesis.functions)
+    staging = problem.staging(settings, [f for each in syntheses.values() for f in each.functions])
     if staging.weigh or staging.move.weighs or any(f.takes("law") for f in staging.functions):
         raise ValueError(
             "process must be one that a single path can follow: without a potential, and without "
             "`law`"
         )
-    if synthesis.reading:
-        outputs = Outputs(observe={"y": synthesis.reading})
-    elif staging.counts_steps:
+    readings = {key: each.reading for key, each in syntheses.items() if each.reading}
+    if staging.counts_steps and len(readings) < len(syntheses):
         raise ValueError("a DiscreteModel has no continuous time: observe it with Readings")
-    else:
-        rate, increment = synthesis.rate, synthesis.increment
-        assert rate and increment
+    intensities = {key: each.intensity for key, each in syntheses.items() if each.intensity}
+    # A jump process stops for each event. A diffusion places them within its steps afterwards.
+    placed = {} if isinstance(staging.step, JumpStep) else intensities
+    sums = {key: _increment(staging, each) for key, each in syntheses.items() if each.rate}
+    sums |= {key: partial(staging.integral, intensity) for key, intensity in placed.items()}
+    program = Program(staging, Outputs(readings, sums), settings.compile, problem.timeline.describe)
+    rng, events = np.random.default_rng(branch(seed, 3)), {}
+    if intensities and not placed:
+        watch = Watch(program, list(intensities.values()), rng)
+        program, events = moved_by(program, watch), dict(zip(intensities, watch.times))
 
-        def term(x: Value, following: Value, context: Context) -> Value:
-            return staging.integral(rate, x, following, context) + increment(x, context)
+    wanted = staging.grid.steps_at(problem.stops[0])
+    steps = np.arange(staging.grid.n_steps + 1) if placed else wanted
+    means = Flow(program, steps, settings, seed).advance().estimates().mean
+    values = {c.name: means[:, c.rows].reshape(-1, *c.shape) for c in program.channels}
+    for key in placed:
+        events[key] = _arrivals(staging.grid.clock(steps)[0], values[key], rng)  # type: ignore[assignment]
+    values = {key: each[wanted] if placed else each for key, each in values.items()}
 
-        outputs = Outputs(sums={"y": term})
-    program = Program(staging, outputs, settings.compile, problem.timeline.describe)
-    steps = staging.grid.steps_at(problem.stops[0])
-    values = Flow(program, steps, settings, seed).advance().estimates().mean
-    x, y = (
-        values[:, channel.rows].squeeze(() if channel.shape else 1) for channel in program.channels
-    )
-    if synthesis.differenced:
-        y = np.diff(y, axis=0, prepend=0.0)
-    dataset = xr.Dataset(
-        {
-            "x": (
-                ("time", *state_dimensions(staging)),
-                x.astype(np.int64) if staging.space.integer else x,
-            ),
-            "y": (("time", "channel")[: y.ndim], y),
-        },
-        {"time": coordinate, **component_coordinates(staging)},
-    )
+    x = values["x"].astype(np.int64) if staging.space.integer else values["x"]
+    variables: dict[str, Any] = {"x": (("time", *state_dimensions(staging)), x)}
+    for key, each in syntheses.items():
+        if key in events:
+            stamps = problem.timeline.coordinate(np.minimum(events[key], problem.stops[0][-1]))
+            variables[f"y{key}"] = (f"event{key}", stamps.values, stamps.attrs, stamps.encoding)
+        else:
+            y = values[key].reshape(len(wanted), -1) if values[key].ndim > 1 else values[key]
+            y = np.diff(y, axis=0, prepend=0.0) if each.differenced else y
+            variables[f"y{key}"] = (("time", f"channel{key}")[: y.ndim], y)
+    dataset = xr.Dataset(variables, {"time": coordinate, **component_coordinates(staging)})
     return Outcome(dataset, staging.parameters, plain_warning(program))
+
+
+def _increment(staging: Staging, synthesis: Synthesis) -> Term:
+    rate, noise = synthesis.rate, synthesis.increment
+    assert rate and noise
+    return lambda x, end, context: staging.integral(rate, x, end, context) + noise(x, context)
+
+
+def _arrivals(times: np.ndarray, hazard: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A Poisson process whose integrated intensity is straight between these times."""
+    if hazard[-1] > MOST_EVENTS:
+        raise too_many_events("on this path")
+    return np.interp(np.sort(rng.uniform(0, hazard[-1], rng.poisson(hazard[-1]))), hazard, times)
