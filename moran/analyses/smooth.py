@@ -1,2 +1,184 @@
-def smooth() -> None:
-    raise NotImplementedError
+"""The law of a hidden signal at each time, given its whole record."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any, Literal, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from moran.analyses.common.execution import execute
+from moran.analyses.common.filtering import Filtering
+from moran.analyses.common.outcome import Outcome, Task
+from moran.analyses.common.records import by_record
+from moran.analyses.common.request import Request
+from moran.analyses.common.settings import Options, Settings, whole_number
+from moran.analyses.smoothing.by_ancestors import ancestral, fixed_lag
+from moran.analyses.smoothing.by_backward_pass import backward
+from moran.analyses.smoothing.job import Job, Smoothing
+from moran.engine.memory import require_memory
+from moran.engine.program import Program
+from moran.estimators.recorders.outline import by_component, state_variable
+from moran.estimators.standard_errors import Estimates
+from moran.io.results import channel_variables, component_coordinates
+from moran.io.timeline import Timeline
+from moran.warnings import ReliabilityWarning
+
+Method = Literal["fixed_lag", "ancestral", "backward"]
+REMEDIES = {
+    "fixed_lag": "Use more particles.",
+    "ancestral": 'Ancestral lines merge on a long record: use method="fixed_lag", the default.',
+    "backward": 'Use more particles, or method="fixed_lag", the default.',
+}
+
+
+def smooth(
+    process: Any,
+    observation: Any,
+    data: Any,
+    *,
+    t_start: Any,
+    t_end: Any = None,
+    time_unit: Any = None,
+    times: Any = None,
+    method: Method | None = None,
+    lag: Any = None,
+    observe: Mapping[str, Callable[..., Any]] | None = None,
+    quantiles: ArrayLike | None = None,
+    n_paths: int = 10,
+    **options: Unpack[Options],
+) -> xr.Dataset:
+    """Smooth a record: estimate the signal at each time from all the data, later data too.
+
+    Args:
+        process: The hidden signal, as for `particle_filter`.
+        observation: How it is seen, or a list of several ways.
+        data: Its record, or a list of them, as for `particle_filter`.
+        t_start: The time at which the process's `initial` holds.
+        t_end: The end of the window of `Events`, or a time past the data to report too.
+        time_unit: For dates, how long one unit of the model's time lasts, such as "1D".
+        times: When to report, in place of the data's times. All the data are used even so.
+        method: "fixed_lag", the default, reads each time from the ancestors of a later population.
+            "ancestral" reads all from the last one, and suits only short records. "backward" goes
+            back through the transition density, which the signal must then have.
+        lag: For "fixed_lag", how far ahead data are used: in the model's time, or with dates a
+            duration such as "3D". By default it is chosen for each time, so that what is left out
+            is less than the Monte Carlo error.
+        observe: Functions of the state by name, to average under the smoothed law.
+        quantiles: Probabilities at which to report `x_quantile`.
+        n_paths: How many whole paths to draw, given all the data.
+        **options: The keywords that all calls share; see `Options`.
+
+    Returns:
+        `x_mean`, `x_variance` and each entry of `observe` over `time`; `x_path` over `time` and
+        `path`; the filter's `log_likelihood`; and for "fixed_lag", the `lag` used at each time, in
+        the model's time. Standard errors end in `_se`.
+    """
+    settings = Settings.of("smooth", options)
+    request = Request.of((), observe=observe, quantiles=quantiles)
+    method = "fixed_lag" if method is None else method
+    if not isinstance(method, str) or method not in REMEDIES:
+        raise ValueError(f"method must be one of {list(REMEDIES)}, but is {method!r}")
+    if lag is not None and method != "fixed_lag":
+        raise ValueError(f'lag goes with method="fixed_lag", but method is "{method}"')
+    n_paths = whole_number("n_paths", n_paths, 0)
+
+    def task_for(record: Any) -> Task:
+        filtering = Filtering.of(process, observation, record, t_start, t_end, time_unit, times)
+        own_lag = None if lag is None else _model_lag(lag, filtering.problem.timeline)
+        return partial(_smooth, filtering, request, _Plan(method, own_lag, n_paths))
+
+    return execute("smooth", by_record(data, task_for), settings)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    method: str
+    lag: float | None
+    n_paths: int
+
+
+def _model_lag(lag: Any, timeline: Timeline) -> float:
+    value = lag
+    if isinstance(lag, np.timedelta64) or not isinstance(lag, Real):
+        try:
+            value = pd.Timedelta(lag) / pd.Timedelta(timeline.unit)
+        except (TypeError, ValueError):
+            value = np.nan
+    if isinstance(lag, bool) or not 0 <= value < np.inf:
+        raise ValueError(
+            'lag must be a finite number, at least 0, or with dates a duration such as "3D", but is '
+            f"{lag!r}. To use all the data, leave it out."
+        )
+    return float(value)
+
+
+def _smooth(
+    filtering: Filtering,
+    request: Request,
+    plan: _Plan,
+    settings: Settings,
+    seed: np.random.SeedSequence,
+) -> Outcome:
+    staging, timeline = filtering.staging(settings, request.functions), filtering.problem.timeline
+    wanted = staging.grid.steps_at(filtering.times)
+    what = f"n_paths={plan.n_paths:,} at {len(wanted):,} times"
+    require_memory(8 * len(wanted) * plan.n_paths * staging.space.size, what, "Ask for fewer.")
+    program = Program(staging, request.outputs(staging), settings.compile, timeline.describe)
+    job = Job(program, wanted, request.quantiles, plan.n_paths, settings, seed)
+    methods = {"ancestral": ancestral, "backward": backward}
+    found = methods[plan.method](job) if plan.method in methods else fixed_lag(job, plan.lag)
+
+    estimates, filtered = _estimates(found, wanted), found.filtered
+    variables = {
+        "log_likelihood": filtered.log_z[-1],
+        "log_likelihood_se": filtered.log_z_se[-1],
+        **channel_variables(program, estimates),
+    }
+    coords = {"time": filtering.coordinate, **component_coordinates(staging)}
+    if plan.n_paths:
+        variables["x_path"] = state_variable(staging, ("time", "path"), found.paths)
+    if request.quantiles is not None:
+        dims, coords["probability"] = ("time", "probability"), request.quantiles
+        variables["x_quantile"] = by_component(staging, dims, found.marginals.quantiles)
+    chosen = {"method": plan.method, **found.chosen, "timeline": timeline.to_json()}
+    if plan.method == "fixed_lag":
+        now, later = (staging.grid.clock(s)[0] for s in (wanted, found.flow.steps[found.read_at]))
+        variables["lag"] = "time", later - now
+        chosen["lag"] = "adaptive" if plan.lag is None else plan.lag
+
+    warnings = [*found.flow.warnings(filtered), *found.warnings]
+    unknown = np.isnan(estimates.mean_variance).any(axis=1)
+    if unknown.any() and not any(isinstance(each, ReliabilityWarning) for each in warnings):
+        first, last = map(timeline.describe, filtering.times[unknown][[0, -1]])
+        warnings.append(
+            ReliabilityWarning(
+                f"the estimates at {unknown.sum()} of the {len(unknown)} times, from {first} to "
+                f"{last}, rest on too few particles. They may be far off, and their standard errors "
+                f"are NaN. {REMEDIES[plan.method]}"
+            )
+        )
+    return Outcome(xr.Dataset(variables, coords), staging.parameters, warnings, chosen)
+
+
+def _estimates(found: Smoothing, wanted: np.ndarray) -> Estimates:
+    """The smoothed moments, with the filter's health. They are unsound wherever the filter is."""
+    marginals, own = (
+        found.marginals,
+        found.filtered.every(np.searchsorted(found.flow.steps, wanted)),
+    )
+    if found.flow.run.extinct_at is not None:  # no law is given all the data
+        for values in marginals.state().values():
+            values[:] = np.nan
+    unsound = np.isnan(own.mean_variance + found.filtered.mean_variance[found.read_at])
+    return replace(
+        own,
+        mean=marginals.mean,
+        variance=marginals.variance,
+        mean_variance=np.where(unsound, np.nan, marginals.mean_variance),
+        families=np.fmin(own.families, marginals.families),
+    )

@@ -121,9 +121,11 @@ def test_backward_paths_do_not_merge_where_ancestral_lines_do():
     assert len(np.unique(result.x_backward[0])) > 100
 
 
-def test_backward_paths_are_continuous_when_the_run_is_replayed(monkeypatch):
+def test_backward_paths_pass_through_the_particles_when_the_run_is_replayed(monkeypatch):
     monkeypatch.setattr(backward, "STRETCH_BYTES", 1)
     result = simulate(keep=["particles", "backward"])
+    for particles, on_paths in zip(result.x.values, result.x_backward.values):
+        assert np.isin(on_paths, particles).all()
     steps = result.x_backward.diff("time").values
     assert steps.std() == pytest.approx(np.sqrt(0.05), rel=0.1)
 

@@ -32,7 +32,7 @@ class BackwardPaths:
     def variables(self) -> dict[str, Any]:
         outline, rng = self.outline, np.random.default_rng(self.outline.seed)
         paths = np.full((len(self.steps), outline.n_particles, self.size), np.nan)
-        for stretch in self.backward.stretches(outline.rule, outline.run_seed or outline.seed, rng):
+        for stretch in self.backward.stretches(outline.rule, outline.run_seed, rng):
             own, places = stretch.holds(self.steps)
             paths[own] = stretch.states_on_paths(places, self.size)
         return {"x_backward": state_variable(self.staging, ("time", "path"), paths)}

@@ -1,7 +1,7 @@
 """What a recorder is told of its run, and what it gives back."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +13,7 @@ from moran.engine.run import Batch, Recorder
 from moran.estimators.weights import normalised
 from moran.io.results import state_dimensions
 from moran.io.timeline import Timeline
-from moran.selection import Rule, WeightedMoran
+from moran.selection import Rule
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -21,12 +21,6 @@ Arrays = Mapping[str, np.ndarray]
 class Reporter(Recorder, Protocol):
     def variables(self) -> dict[str, Any]:
         """For the result's Dataset, once the run is over."""
-
-    def state(self) -> dict[str, np.ndarray]:
-        """All that it has gathered, between two batches. These may be its own buffers."""
-
-    def restore(self, state: Arrays) -> None:
-        """Carry on from a `state` of the same run."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +33,9 @@ class Outline:
     rows: np.ndarray  # for each, its place among the steps at which the run reports
     moments: Sequence[Moment]  # at each of those steps
     # What it takes to repeat the run.
-    rule: Rule = field(default_factory=WeightedMoran)
-    run_seed: np.random.SeedSequence | None = None
-    compile: bool | None = None
+    rule: Rule
+    run_seed: np.random.SeedSequence
+    compile: bool | None
 
     def reports(self, batch: Batch) -> tuple[range, np.ndarray]:
         """Which of `times` the batch holds, and their places in it."""

@@ -4,15 +4,13 @@ A long run is not stored. It is saved at the start of each stretch of steps, and
 run again, last first. So memory grows like the square root of the number of steps.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from moran.engine.memory import require_memory
-from moran.engine.native.layout import PROGRESS
-from moran.engine.population import LASTING
 from moran.engine.program import Moment
 from moran.engine.run import Batch, Run
 from moran.estimators.ancestry.lineage import Lineage, Slot, as_slice
@@ -27,7 +25,7 @@ class Smoothed(NamedTuple):
     """Buffers that hold one stretch of steps."""
 
     first_step: int
-    values: np.ndarray  # (rows, steps, n)
+    values: np.ndarray  # (rows, steps or more, n)
     weights: np.ndarray  # (steps, n); each row sums to one
     paths: np.ndarray  # (steps, paths): slots
 
@@ -41,26 +39,8 @@ class Smoothed(NamedTuple):
         return np.moveaxis(self.values[:size, places[:, None], self.paths[places]], 0, -1)
 
 
-def _saved(run: Run) -> tuple:
-    population = run.population
-    fields = {name: population.record[name] for name in (*PROGRESS.names, "cursor", "fresh")}
-    return (
-        {name: population.arrays[name].copy() for name in LASTING},
-        fields,
-        run.window,
-        run.n_reports,
-    )
-
-
-def _restore(run: Run, saved: tuple) -> None:
-    arrays, fields, run.window, run.n_reports = saved
-    run.population.set(**fields, applied=-1)
-    for name, values in arrays.items():
-        run.population.arrays[name][:] = values
-
-
 class BackwardPass:
-    """It is its own recorder.
+    """It is the recorder of its own runs.
 
     Args:
         step: The backward kernel of the model.
@@ -73,52 +53,61 @@ class BackwardPass:
     needs_jumps = True
 
     def __init__(self, step: BackwardStep, n: int, rows: int, last_step: int, n_paths: int) -> None:
-        self.step, self.n, self.snapshot_rows = step, n, rows
-        self.last_step, self.n_paths, staging = last_step, n_paths, step.staging
-        # The states and weights that a move starts from may not be those that are reported.
-        changes = staging.weigh is not None or bool(staging.after_readings)
-        self.moments: tuple[Moment, ...] = ("filtered", "updated") if changes else ("filtered",)
-        per_step = n * (8 * rows + 12 + 8 * staging.space.size * changes) + 4 * n_paths
+        self.step, self.n, self.snapshot_rows, self.last_step = step, n, rows, last_step
+        self.moments: tuple[Moment, ...] = ("filtered", "updated") if step.resets else ("filtered",)
+        size = step.staging.space.size
+        per_step = n * (8 * rows + 12 + 8 * size * step.resets) + 4 * n_paths
         self.length = max(min(max(STRETCH_BYTES // per_step, isqrt(last_step)), last_step), 1)
         held = self.length + 1 + last_step // self.length
         what = f"a backward pass of {n:,} particles over {last_step:,} steps"
         require_memory(per_step * held, what, "Use fewer particles, or a larger dt.")
+        shape = (self.length + 1, n)
+        self.reached = np.empty((rows, *shape))
+        self.left = np.empty((size, *shape)) if step.resets else self.reached
+        self.weights, self.parents = np.empty(shape), np.empty(shape, Slot)
+        self.straight, self.lineage = np.empty(shape[0], bool), Lineage(n)
+        self.paths = np.empty((shape[0], n_paths), Slot)
+        self.first: int | None = None  # of the stretch that is being stored
 
     def stretches(
-        self, rule: Rule, seed: np.random.SeedSequence, rng: np.random.Generator, threads: int = 1
+        self,
+        rule: Rule,
+        seed: np.random.SeedSequence,
+        rng: np.random.Generator,
+        threads: int = 1,
+        after_slice: Callable[[], None] = lambda: None,
     ) -> Iterator[Smoothed]:
         """Each stretch, last first; none if the population dies out. Neighbours share a step."""
-        program, each, size = self.step.program, len(self.moments), self.step.staging.space.size
-        shape = (self.length + 1, self.n)
-        self.reached = self.left = np.empty((self.snapshot_rows, *shape))
-        if self.step.staging.after_readings:
-            self.left = np.empty((size, *shape))
-        self.weights, self.parents = np.empty(shape), np.empty(shape, Slot)
-        self.straight, self.lineage = np.empty(shape[0], bool), Lineage(self.n)
-        paths = np.empty((shape[0], self.n_paths), Slot)
+        program, each = self.step.program, len(self.moments)
         schedule = program.schedule(np.arange(self.last_step + 1), self.moments)
-        run = Run(program, schedule, self.n, rule, seed, threads, [self])
-        self.first: int | None = None
-        history = self.reached, self.left, self.weights, self.parents, self.straight
-        saved = {}
+        run, self.first = Run(program, schedule, self.n, rule, seed, threads, [self]), None
+
+        def advance(n_reports: int) -> None:
+            for _ in run.slices(n_reports):
+                after_slice()
+
+        saved, later = [], None
         for first in range(0, max(self.last_step, 1), self.length):
-            run.advance(first * each)
-            saved[first] = _saved(run) if self.length < self.last_step else None
-        later = None
-        for first, state in reversed(saved.items()):
-            if later and state:
-                _restore(run, state)
+            advance(first * each)
+            saved.append((first, run.memory(), run.window, int(run.population.record["cursor"])))
+        while saved:
+            first, memory, run.window, cursor = saved.pop()
+            if later:
+                run.recall(memory)
+                run.population.set(cursor=cursor, applied=-1)
+                run.n_reports = first * each
             self.first, last = first, min(self.length, self.last_step - first)
-            run.advance((first + last) * each + 1)
+            advance((first + last) * each + 1)
             if run.n_reports <= (first + last) * each:
                 return
-            if later is None:
+            if not later:
                 weight = shares(self.weights[last])
-                later = weight, draw_slots(weight, self.n_paths, rng)
-            self.weights[last], paths[last] = later
-            self.step.sweep(first, history, paths[: last + 1], rng)
-            later = self.weights[0].copy(), paths[0].copy()
-            yield Smoothed(first, self.reached, self.weights[: last + 1], paths[: last + 1])
+                later = weight, draw_slots(weight, self.paths.shape[1], rng)
+            self.weights[last], self.paths[last] = later
+            history = self.reached, self.left, self.weights, self.parents, self.straight
+            self.step.sweep(first, history, self.paths[: last + 1], rng)
+            later = self.weights[0].copy(), self.paths[0].copy()
+            yield Smoothed(first, self.reached, self.weights[: last + 1], self.paths[: last + 1])
 
     def take(self, batch: Batch) -> None:
         if self.first is None:
@@ -128,9 +117,15 @@ class BackwardPass:
             places = np.arange((moment - batch.first_report) % each, len(batch.rows), each)
             start = (batch.first_report - moment + each - 1) // each - self.first
             own, chosen = slice(start, start + len(places)), as_slice(places)
+            states = self.left if moment else self.reached
+            states[:, own] = batch.rows[chosen, : len(states)].swapaxes(0, 1)
+            self.weights[own] = batch.log_weights[chosen]
             if moment == 0:
                 self.lineage.follow(batch, places, self.parents[own], self.straight[own])
-            if moment == 0 or self.left is not self.reached:
-                states = self.left if moment else self.reached
-                states[:, own] = batch.rows[chosen, : len(states)].swapaxes(0, 1)
-            self.weights[own] = batch.log_weights[chosen]
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Its runs are repeated, never saved."""
+        return {}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        pass

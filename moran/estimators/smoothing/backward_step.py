@@ -48,7 +48,8 @@ class BackwardStep:
             raise ValueError(
                 f"{asked} needs a transition density, but there is none: {reason}. {remedy}"
             )
-        size = self.staging.space.size
+        # After a reset, a move starts from other states than were reported.
+        self.resets, size = bool(self.staging.after_readings), self.staging.space.size
         self.n_inputs = size + CANDIDATES * (size + 1)
         tracer = Tracer(self.staging, compile is not False, program.describe)
         self.update = tracer.update(self._chances)
@@ -68,6 +69,8 @@ class BackwardStep:
         def logit(x: Value, log_weight: Value) -> Value:
             def compute() -> Value:
                 lift = guide(x, context) if guide else 0.0
+                if staging.weigh and not self.resets:
+                    lift = lift + staging.weigh.apply(x, context)[1]
                 return log_weight + lift + staging.log_density(x, following, context)
 
             return context.when(log_weight > -np.inf, compute, -np.inf)
