@@ -11,6 +11,13 @@ SAFETY = 1.5  # a transient is given this many times as long as it can be seen
 ROUNDING = 1e-9
 
 
+def roughness(total: np.ndarray, lag: int) -> float:
+    """The variance of a gain over `lag` reports, from the second half. A trend adds little."""
+    late = total[len(total) // 2 :]
+    gains = late[lag:] - late[:-lag]
+    return float(np.mean((gains[lag:] - gains[:-lag]) ** 2) / 2)
+
+
 def slope_settles_at(times: np.ndarray, total: np.ndarray, variance_rate: float) -> int:
     """The index of a time from which `total`, such as log Z, grows at a steady rate.
 
@@ -21,14 +28,17 @@ def slope_settles_at(times: np.ndarray, total: np.ndarray, variance_rate: float)
     half = last // 2
     late = times[-1] - times[half]
     excess = total - times * (total[-1] - total[half]) / late
-    if np.isnan(variance_rate):  # the roughness of the second half must do; a trend adds little
-        variance_rate = 2 * np.mean(np.diff(excess[half:], 2) ** 2) * last / times[-1]
+    lags = 1 << np.arange(max(half // 2, 1).bit_length())
     starts = np.arange(half + 1)[:, None]
-    ends = starts + (1 << np.arange(max(half // 2, 1).bit_length()))
-    lengths = times[ends] - times[starts]
-    bound = SURPRISE * np.sqrt(variance_rate * lengths * (1 + lengths / late))
-    gaps = np.abs(excess[ends] - excess[starts])
-    return _end_of_strays((gaps > bound + ROUNDING * np.abs(total).max()).any(axis=1), last)
+    lengths = times[starts + lags] - times[starts]
+    # Where the sum oscillates, short stretches vary more than the long-run rate would say.
+    seen = np.minimum(lags, max(last // 16, 1))
+    variance = np.array([roughness(excess, lag) for lag in seen])
+    if np.isnan(variance_rate):
+        variance = 4 * variance * lags / seen
+    variance = np.fmax(variance, variance_rate * lengths) * (1 + lengths / late)
+    bound = SURPRISE * np.sqrt(variance) + ROUNDING * np.abs(total).max()
+    return _end_of_strays((np.abs(excess[starts + lags] - excess[starts]) > bound).any(axis=1))
 
 
 def level_settles_at(mean: np.ndarray, variance: np.ndarray) -> int:
@@ -36,14 +46,14 @@ def level_settles_at(mean: np.ndarray, variance: np.ndarray) -> int:
     last = len(mean) - 1
     late = slice(last - last // 4, None)
     bound = SURPRISE * np.sqrt(1.5 * np.mean(variance[late])) + ROUNDING * np.abs(mean).max()
-    return _end_of_strays(np.abs(mean[: last // 2 + 1] - mean[late].mean()) > bound, last)
+    return _end_of_strays(np.abs(mean[: last // 2 + 1] - mean[late].mean()) > bound)
 
 
-def _end_of_strays(strays: np.ndarray, last: int) -> int:
-    """A lone stray report long after the others is chance; several mean a late change."""
+def _end_of_strays(strays: np.ndarray) -> int:
+    """A few stray reports long after the others are chance; many mean a late change."""
     found = np.flatnonzero(strays)
     counts = np.arange(1, len(found) + 1)
-    backed = found[counts >= np.minimum((found + 1) / 4, 6)]
+    backed = found[counts >= np.minimum((found + 1) / 4, 8)]
     return int(np.ceil(SAFETY * (backed[-1] + 1))) if len(backed) else 0
 
 

@@ -11,6 +11,7 @@ from discretization.context import Field
 from discretization.functions import ModelFunction
 from discretization.path_sums import Term
 from moran.analyses.common.problem import end_time
+from moran.analyses.common.settings import Settings
 from moran.io.timeline import Timeline
 
 DECAY = "decay"  # the name of -lim log(Z_t) / t among the estimates
@@ -25,6 +26,7 @@ class Target:
     atol: float = 0.0
     rtol: float = 0.0
     time_limit: float = TIME_LIMIT
+    sequels: float = 0.0  # how many times the same work the caller will do afterwards
 
     @classmethod
     def of(
@@ -112,6 +114,16 @@ class Trace:
 
 
 @dataclass(frozen=True)
+class Leg:
+    """How to repeat the work at one time step. The answer is the weighted sum over the legs."""
+
+    weight: float
+    settings: Settings
+    t_end: float
+    burn_in: float
+
+
+@dataclass(frozen=True)
 class LongRun:
     """`estimates` has `DECAY` and each name of the question. The rest is ready for an `Outcome`."""
 
@@ -120,6 +132,7 @@ class LongRun:
     parameters: Mapping[str, Any]
     warnings: Sequence[Warning]
     chosen: Mapping[str, Any]
+    legs: Sequence[Leg]  # the finest is last
 
     def __getitem__(self, name: str) -> Estimate:
         return self.estimates[name]

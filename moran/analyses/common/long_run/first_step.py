@@ -1,0 +1,88 @@
+"""The coarsest time step worth trying, for a model whose time scale could be anything.
+
+Steps far too long can agree with each other and all be wrong, so agreement is not enough. A step
+must also leave the state, the drift, the noise and the potential correlated with their last values.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from discretization import ModelError
+from discretization.context import Context, Value
+from discretization.step import Step
+from moran.analyses.common.flow import Flow
+from moran.analyses.common.long_run.preparation import TIMELINE, retimed
+from moran.analyses.common.long_run.survey import Survey
+from moran.engine.program import Outputs, Program
+from moran.selection import WeightedMoran
+
+STEPS = 64  # in each trial; the second half is judged
+ROUGHEST = 0.7  # roughness grows about like dt
+MOST_TRIALS = 24
+
+
+def first_step(survey: Survey) -> float:
+    """At most the user's `dt`, if there is one."""
+    staging, settings = survey.program.staging, survey.settings
+    assert staging.step and settings.dt
+    program = Program(staging, _gauges(staging.step), settings.compile, TIMELINE.describe)
+    may_grow = "dt" not in settings.given
+    dt, good, fault = settings.dt, None, None
+    for _ in range(MOST_TRIALS):
+        try:
+            roughness = _roughness(survey, program, dt)
+        except ModelError as error:
+            roughness, fault = np.inf, error
+        if not roughness <= ROUGHEST:
+            if good:
+                return good
+            dt, may_grow = dt / (2 if roughness < 8 * ROUGHEST else 4), False
+        elif may_grow and roughness < ROUGHEST / 2:
+            good, dt = dt, dt * (2 if roughness > ROUGHEST / 8 else 4)
+        else:
+            return dt
+    if good:  # every step was fine, so the model has no time scale
+        return settings.dt
+    raise fault or ValueError(
+        f"no time step down to {dt:.2g} resolves the model: its weights or its state jump at every "
+        "step. The potential may be too singular, or the process may explode."
+    )
+
+
+def _gauges(step: Step) -> Outputs:
+    dynamics = step.dynamics
+
+    def gauges(x: Value, context: Context) -> Value:
+        potential = 0.0 if dynamics.potential is None else dynamics.potential(x, context)
+        noise = np.sum(np.square(dynamics.noise(x, context)))
+        numbers = np.stack([noise, np.where(potential < np.inf, potential, 0.0)])
+        return np.concatenate([x, dynamics.drift(x, context), numbers])
+
+    def changes(x: Value, following: Value, context: Context) -> Value:
+        compute = lambda: (gauges(following, context) - gauges(x, context)) ** 2
+        return context.when(step.log_weight(x, following, context) > -np.inf, compute, 0.0)
+
+    return Outputs({"gauges": gauges}, {"changes": changes}, guided=True)
+
+
+def _roughness(survey: Survey, program: Program, dt: float) -> float:
+    """Around 1 or more if one step forgets the last, is unstable, or weighs very unevenly."""
+    size = survey.pilot_size // 2
+    settings = replace(survey.settings, dt=dt, n_particles=size, selection=WeightedMoran(0.9))
+    program = retimed(program, survey.question, STEPS * dt, settings)
+    flow = Flow(program, np.arange(STEPS // 2, STEPS + 1, 4), settings, survey.next_seed())
+    flow.advance(1).restart_families()
+    found = flow.advance().estimates()
+    if np.isnan(found.log_z_variance[-1]):
+        return np.inf
+    d, (changes, gauges) = program.staging.space.size, (c.rows for c in program.channels[1:])
+    change = (found.mean[-1, changes] - found.mean[0, changes]) / (STEPS // 2)
+    level, variance = found.mean[:, gauges], found.variance[:, gauges].mean(axis=0)
+    with np.errstate(all="ignore"):
+        spread = variance + level.var(axis=0)
+        # What has come to rest still changes by rounding errors, or by ever less.
+        rest = 1e-20 * ((level**2).max(axis=0) + found.mean[0, changes]) + 1e-300
+        forgetting = change / (2 * spread + rest)
+        stiffness = dt**2 * change[d : 2 * d] / (change[:d] + rest[:d])
+        return float(np.max([*forgetting, *stiffness, dt**2 * variance[-1]]))

@@ -1,0 +1,113 @@
+"""How long and how large a run must be before its standard error can be believed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from discretization import ModelError
+from moran.analyses.common.long_run.fixed_length import no_ground_state
+from moran.analyses.common.long_run.measurement import Measurement
+from moran.analyses.common.long_run.survey import Survey
+
+FIRST_STEPS = 64
+BURN_INS = 6  # in the length of a run
+STATE_PATIENCE = 32  # times the length that log Z needs, waited for the state to settle too
+RUNAWAYS = 4  # doublings of the length through which Z must grow ever faster
+MOST_FAULTS = 5  # halvings of the step, after which the fault is the model's
+LARGEST_GROWTH = 1e6  # of a state that is still worth waiting for
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The least that every run needs."""
+
+    size: int
+    t_end: float
+    burn_in: float = 0.0
+
+
+def sound_run(
+    survey: Survey, dt: float | None, size: int, t_end: float, least: Shape
+) -> tuple[Measurement, Shape]:
+    """A run that has settled and kept its families, and what later runs must learn from it."""
+    runaways = 0
+    while True:
+        run = survey.run(dt, size, t_end, least.burn_in)
+        runaways = runaways + 1 if run.runs_away else 0
+        too_small = run.collapsed or (run.long_memory and not survey.size_is_fixed)
+        if run.settled and not too_small:
+            burn_in = max(least.burn_in, run.needed_burn_in)
+            return run, Shape(least.size, max(least.t_end, BURN_INS * burn_in), burn_in)
+        if runaways == RUNAWAYS or (runaways and survey.pilot_is_over):
+            raise no_ground_state(run)
+        if runaways or not run.settled:
+            t_end *= 2
+            least = replace(least, t_end=t_end)
+            _require_patience(survey, size * t_end / (dt or 1), _unsettled(run))
+        elif survey.size_is_fixed:
+            raise ValueError(
+                f"n_particles={size:,} is too few: the population collapsed or died out. "
+                "Raise it, or leave it to be chosen."
+            )
+        else:
+            size *= 4
+            least = replace(least, size=size)
+            _require_patience(survey, size * t_end / (dt or 1), _too_small(run))
+
+
+def _unsettled(run: Measurement) -> str:
+    return (
+        f"the population had still not settled by t = {run.t_end:g}. The model may have no ground "
+        "state or no spectral gap, as when a process can wander off to where nothing kills it"
+    )
+
+
+def _too_small(run: Measurement) -> str:
+    size = f"with {run.settings.n_particles:,} particles"
+    if run.trace.log_z[-1] == -np.inf:
+        return f"every particle died, even {size}. The model may allow no survival"
+    return (
+        f"a few particles' lines still took over the population {size}. The model may have no "
+        "ground state, or one that rests on rare events, which a log_guide would reach"
+    )
+
+
+def _require_patience(survey: Survey, work: float, trouble: str) -> None:
+    """A search may go on past the pilot only while its runs are small beside the work so far."""
+    if survey.pilot_is_over and (
+        work > survey.work / 2 and not survey.has_answer or survey.elapsed > survey.target.time_limit
+    ):
+        raise ValueError(f"{trouble}. If it is only slow, raise time_limit.")
+
+
+def pilot(survey: Survey, dt: float | None) -> tuple[float | None, Shape]:
+    """The step, which is halved if the model fails at it, and the shape of a sound run."""
+    size = survey.settings.n_particles if survey.size_is_fixed else survey.pilot_size
+    least = Shape(size, FIRST_STEPS * (dt or 1.0))
+    for _ in range(MOST_FAULTS if dt else 0):
+        try:
+            return dt, _shape(survey, dt, least)
+        except ModelError:
+            dt = dt and dt / 2
+    return dt, _shape(survey, dt, least)
+
+
+def _shape(survey: Survey, dt: float | None, least: Shape) -> Shape:
+    """A slow change of state may not show in log Z at first, so wait for the state too."""
+    run, least = sound_run(survey, dt, least.size, least.t_end, least)
+    first, reach = least, _reach(run)
+    longest = least.t_end * (2 if survey.is_plain else STATE_PATIENCE)
+    while run.state_burn_in > run.t_end / 2:
+        if _reach(run) > LARGEST_GROWTH * reach:  # the state has no limit, and may overflow
+            return first
+        if run.t_end >= longest:
+            return least
+        least = replace(least, t_end=max(least.t_end, 2 * run.t_end))
+        run, least = sound_run(survey, dt, least.size, least.t_end, least)
+    burn_in = max(least.burn_in, run.state_burn_in)
+    return Shape(least.size, max(least.t_end, BURN_INS * burn_in), burn_in)
+
+
+def _reach(run: Measurement) -> float:
+    mean, variance = run.state
+    return float(np.sqrt(mean**2 + variance).max())

@@ -1,0 +1,106 @@
+"""From a question to a program, once the model is known not to depend on time."""
+
+from copy import copy
+
+import numpy as np
+
+from discretization.context import Context, Field, Value
+from discretization.stages import Stage, Staging
+from moran.analyses.common.long_run.records import Question
+from moran.analyses.common.problem import Problem
+from moran.analyses.common.settings import Settings
+from moran.compiler.graph import constant, input_node, substitute
+from moran.compiler.staging.tracer import Tracer
+from moran.engine.program import Outputs, Program
+from moran.io.timeline import Timeline
+
+FEWEST_STEPS = 8
+UNGUIDE = "1/guide"  # no output of a user has a slash in its name
+TIMELINE = Timeline(0.0)
+
+
+def staged(question: Question, t_end: float, settings: Settings) -> Staging:
+    problem = Problem(question.model, TIMELINE, [np.array([t_end])])
+    return problem.staging(settings, question.functions)
+
+
+def prepare(question: Question, t_end: float, settings: Settings) -> Program:
+    staging = staged(question, t_end, settings)
+    if staging.grid.n_steps < FEWEST_STEPS:
+        raise ValueError(
+            f"t_end must allow at least {FEWEST_STEPS} steps, but allows {staging.grid.n_steps}"
+        )
+    if settings.inputs is not None:
+        raise ValueError(
+            f"{question.subject} needs a model that does not depend on time, so it takes no "
+            "inputs. Give constant values in params."
+        )
+    program = Program(staging, _outputs(question, staging), settings.compile, TIMELINE.describe)
+    if program.depends_on_time or _plainly_depends_on_time(program, settings):
+        takers = ", ".join(f.role for f in staging.functions if f.takes("t")) or "the model"
+        raise ValueError(
+            f"{question.subject} needs a model that does not depend on time, but {takers} "
+            "depends on `t`. Use simulate() to follow log_z over time."
+        )
+    return program
+
+
+def retimed(program: Program, question: Question, t_end: float, settings: Settings) -> Program:
+    """The same kernels on another grid: they read the step from it as they run."""
+    other = copy(program)
+    other.staging = staged(question, t_end, settings)
+    return other
+
+
+def _outputs(question: Question, staging: Staging) -> Outputs:
+    integrals = {
+        name: lambda x, following, context, f=f: staging.integral(f, x, following, context)
+        for name, f in question.integrate.items()
+    }
+    observe = dict(question.observe)
+    if observe and (guide := staging.step and staging.step.dynamics.log_guide):
+        # The guide stays in the weights, for the sake of log Z, so averages are ratios.
+        def unguided(f: Field) -> Field:
+            return lambda x, context: f(x, context) * np.exp(-guide(x, context))
+
+        observe = {name: unguided(f) for name, f in (observe | {UNGUIDE: _one}).items()}
+    return Outputs(observe, {**question.sums, **integrals}, guided=True)
+
+
+def _one(x: Value, context: Context) -> float:
+    return 1.0
+
+
+def _plainly_depends_on_time(program: Program, settings: Settings) -> bool:
+    """A function that is not traced shows nothing of itself, so it is tried at many times."""
+    staging = program.staging
+    if all(op.kernel for op in program.operations):
+        return False
+    if not any(function.takes("t") for function in staging.functions):
+        return False
+    tracer = Tracer(staging, settings.compile is not False, TIMELINE.describe)
+    if program.start is not None:
+        tracer.advance_examples(program.operations[program.start].update)
+
+    def whole_step(x: Value, context: Context) -> tuple[dict[int, Value], Value]:
+        stages: list[Stage] = [stage for stage in (staging.weigh, staging.move) if stage]
+        results = [stage.apply(x, context) for stage in stages]
+        return {0: results[-1][0]}, sum(gain for _, gain in results)
+
+    update = tracer.update(whole_step)
+
+    def at(t: float) -> np.ndarray:
+        roots = substitute(update.roots, {input_node("row", 0): constant(t)})
+        return np.array(np.broadcast_arrays(*tracer.example(roots)))
+
+    times = np.append(np.linspace(0, staging.grid.stops[-1], 18)[1:], 1.7 ** np.arange(-14, 26))
+    for k, t in enumerate(np.ceil(times) if staging.counts_steps else times):
+        first = at(0.0)
+        try:
+            if not np.array_equal(first, at(float(t)), equal_nan=True):
+                return True
+        except (ArithmeticError, LookupError, ValueError):  # it worked at t = 0
+            return True
+        if k % 8 == 0:
+            tracer.advance_examples(update, keep=1)
+    return False

@@ -1,0 +1,92 @@
+"""The runs made on the way to a tolerance: their seeds, and the clock that may refuse them.
+
+The clock decides nothing else, so a seed gives the same result on a slow machine as on a fast one.
+"""
+
+import time
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from discretization import DiscreteModel
+from moran.analyses.common.execution import branch
+from moran.analyses.common.long_run.measurement import Measurement, measure
+from moran.analyses.common.long_run.preparation import prepare, retimed
+from moran.analyses.common.long_run.records import Question, Target
+from moran.analyses.common.settings import Settings
+from moran.selection import WeightedMoran
+
+PILOT_PARTICLES = 2048
+PLAIN_PILOT_PARTICLES = 256
+PILOT_SHARE = 1 / 30  # of the time limit
+SHORTEST_PILOT = 2.0  # seconds
+TIMEABLE = 0.2  # seconds; a shorter run is mostly overhead
+
+
+def _with_choices(question: Question, settings: Settings) -> Settings:
+    """The best scheme and rule, where the user named none. `dt` is where the search starts."""
+    if "selection" not in settings.given:
+        settings = replace(settings, selection=WeightedMoran(0.9))
+    if isinstance(question.model, DiscreteModel) or question.model.lower().jumps_only:
+        return settings
+    functions = question.model.lower().functions
+    if "scheme" not in settings.given and not any(f.takes("law") for f in functions):
+        settings = replace(settings, scheme="weak2")
+    return replace(settings, dt=settings.dt or 1.0)
+
+
+class Survey:
+    """Steps count as work; where there is no time step, units of time do."""
+
+    def __init__(
+        self, question: Question, target: Target, settings: Settings, seed: np.random.SeedSequence
+    ) -> None:
+        self.question, self.target, self._began = question, target, time.perf_counter()
+        self.settings = _with_choices(question, settings)
+        self.program = prepare(question, 64 * (self.settings.dt or 1.0), self.settings)
+        self.is_plain = not all(operation.kernel for operation in self.program.operations)
+        self.size_is_fixed = "n_particles" in settings.given
+        self.pilot_size = PLAIN_PILOT_PARTICLES if self.is_plain else PILOT_PARTICLES
+        self.work, self.has_answer = 0.0, False
+        self.seconds_per_work: float | None = None
+        self._seeds = (branch(seed, k) for k in count())
+
+    def next_seed(self) -> np.random.SeedSequence:
+        return next(self._seeds)
+
+    def run(self, dt: float | None, size: int, t_end: float, burn_in: float = 0.0) -> Measurement:
+        settings = replace(self.settings, dt=dt, n_particles=size)
+        program = retimed(self.program, self.question, t_end, settings)
+        began, work = time.perf_counter(), size * t_end / (dt or 1.0)
+        run = measure(program, settings, self.next_seed(), burn_in)
+        self.work += work
+        if (seconds := time.perf_counter() - began) > TIMEABLE:
+            self.seconds_per_work = seconds / work
+        return run
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._began
+
+    @property
+    def pilot_is_over(self) -> bool:
+        return self.elapsed > max(PILOT_SHARE * self.target.time_limit, SHORTEST_PILOT)
+
+    def require_time_for(self, work: float, tolerance: float) -> None:
+        if self.seconds_per_work is None:
+            return
+        limit = self.target.time_limit
+        projected = (self.elapsed + work * self.seconds_per_work) * (1 + self.target.sequels)
+        if projected > limit:
+            raise ValueError(
+                f"an error of {tolerance:.2g} in {self.question.subject} would take about "
+                f"{_duration(projected)}, but time_limit is {limit:g} seconds. Loosen the "
+                "tolerance, since time grows at least like its inverse square, or raise time_limit."
+            )
+
+
+def _duration(seconds: float) -> str:
+    units = {"years": 3.156e7, "days": 86400, "hours": 3600}
+    longer = [f" ({seconds / size:.3g} {unit})" for unit, size in units.items() if seconds > 2 * size]
+    return f"{seconds:.3g} seconds{longer[0] if longer else ''}"

@@ -1,0 +1,68 @@
+"""From estimates at steps dt, dt / 2, dt / 4, ... to dt = 0, with a bound on the bias that is left.
+
+Three of the levels fix the limit and two powers of dt. The second power's share of the answer is
+the last correction made, so it stands as the bound on all that follow.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+RESOLVED = 2.0  # standard errors by which differences must speak for or against an order
+LEEWAY = 0.25  # by which an observed order may fall short
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Weights over the levels, from the coarsest to the finest."""
+
+    order: float
+    weights: np.ndarray
+    check: np.ndarray  # gives the last correction
+    gain: float  # by which that correction shrinks when dt is halved
+
+
+NO_STEP = Rule(np.inf, np.ones(1), np.zeros(1), np.inf)
+
+
+def levels_needed(order: float) -> int:
+    return 1 + _rungs(order)[-1]
+
+
+def _rungs(order: float) -> tuple[int, int, int]:
+    """Doublings above the finest step. At a low order, close steps would magnify the noise."""
+    return (0, 1, 2) if order > 1 else (0, 2, 3)
+
+
+def rule_for(order: float, n_levels: int) -> Rule:
+    rungs, following = np.array(_rungs(order)), np.floor(order) + 1
+    powers = 2.0 ** np.outer([0, order, following], rungs)
+    weights, plainer = np.zeros((2, n_levels))
+    weights[-1 - rungs] = np.linalg.solve(powers, [1, 0, 0])
+    plainer[-1 - rungs[:2]] = np.linalg.solve(powers[:2, :2], [1, 0])
+    return Rule(order, weights, weights - plainer, 2**following)
+
+
+def checked_order(declared: float, values: np.ndarray, ses: np.ndarray) -> float:
+    """An order above 1 must be seen to hold; order 1 stands unless it is seen to fail."""
+    if declared > 1 and _verdict(declared, values, ses):
+        return declared
+    return 0.5 if declared < 1 or _verdict(1, values, ses) is False else 1.0
+
+
+def _verdict(order: float, values: np.ndarray, ses: np.ndarray) -> bool | None:
+    """Whether differences shrink fast enough, at the finest three steps that can tell."""
+    ratio = 2 ** (order - LEEWAY)
+    contrast = np.array([1, -1 - ratio, ratio])
+    for k in reversed(range(len(values) - 2)):
+        three, noise = values[k : k + 3], np.linalg.norm(contrast * ses[k : k + 3])
+        excess = contrast @ three * np.sign(three[0] - three[2])
+        if abs(excess) > RESOLVED * noise:
+            return bool(excess > 0)
+    return None
+
+
+def error_bound(se: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """The 95% quantile of |Normal(bias, se)|, to within 1% and from above."""
+    ratio = bias / np.where(se > 0, se, 1.0)
+    return bias + se * (1.645 + 0.32 * np.exp(-3.2 * ratio))
