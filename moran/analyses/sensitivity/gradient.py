@@ -1,0 +1,72 @@
+"""The eigenvalue with its derivatives: one long run with scores, and repeats of it if need be."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from moran.analyses.common.execution import branch
+from moran.analyses.common.long_run import DECAY, Estimate, LongRun, Question, Target, long_run
+from moran.analyses.common.long_run.preparation import staged
+from moran.analyses.common.long_run.repeat import repeat
+from moran.analyses.common.long_run.survey import with_choices
+from moran.analyses.common.settings import Settings
+from moran.analyses.sensitivity.request import Derivatives
+from moran.analyses.sensitivity.score import score_name, with_scores
+from moran.analyses.sensitivity.shifts import Reading, Shifts, runs_needed
+
+MERGED = 0.5  # the variance of log Z by which most ancestral lines have merged
+SHARE = 0.5  # of the particles, for a shifted run under a tolerance
+
+
+def with_derivatives(
+    question: Question,
+    wanted: Derivatives,
+    target: Target,
+    settings: Settings,
+    seed: np.random.SeedSequence,
+) -> tuple[LongRun, list[Estimate]]:
+    """The long run, and its gradient and perhaps Hessian."""
+    trial = settings if target.t_end else with_choices(question, settings)
+    staging = staged(question, target.t_end or 1.0, trial)
+    point = wanted.point(staging.parameters)
+    settings = replace(settings, params={**settings.params, **point})
+    scores = Question(question.model, functions=question.functions)
+    if settings.compile is not False:
+        staging = replace(staging, parameters={**staging.parameters, **point})
+        scores = with_scores(scores, staging, wanted.names)
+    scored = np.array([score_name(n) in (*scores.sums, *scores.integrate) for n in wanted.names])
+    both = replace(question, sums=scores.sums, integrate={**question.integrate, **scores.integrate})
+    share = 1.0 if target.t_end or "n_particles" in settings.given else SHARE
+    target = replace(target, sequels=share * runs_needed(scored, wanted.order))
+    found = long_run(both, target, settings, seed)
+
+    centre = _reading(found.estimates, wanted)
+    if not np.isfinite(found[DECAY].se):  # a warning has said why
+        shapes = [(len(point),) * order for order in range(1, wanted.order + 1)]
+        return found, [Estimate(*np.full((2, *shape), np.nan)) for shape in shapes]
+    if found.trace.log_z_variance > MERGED:
+        scores = Question(question.model, functions=question.functions)
+        centre = _reading({DECAY: found[DECAY]}, wanted)
+    if wanted.order == 1:
+        scores = replace(scores, sums={}, integrate={})
+    seeds = (branch(seed, 3, k) for k in count())
+
+    def read(values: dict[str, float]) -> Reading:
+        return _reading(repeat(scores, found.legs, values, share, next(seeds)), wanted)
+
+    shifts = Shifts(point, centre, read)
+    derivatives = shifts.derivatives(wanted.order)
+    ways = np.where(np.isfinite(centre[1][1:]), "score", "differences").tolist()
+    chosen = {"derivatives": dict(zip(wanted.names, ways)), "shifts": shifts.steps}
+    return replace(found, chosen={**found.chosen, **chosen}), derivatives
+
+
+def _reading(estimates: Mapping[str, Estimate], wanted: Derivatives) -> Reading:
+    slopes = [estimates.get(score_name(name), Estimate(np.nan, np.nan)) for name in wanted.names]
+    decay = estimates[DECAY]
+    return (
+        np.array([decay.value, *(-slope.value for slope in slopes)]),
+        np.array([decay.se, *(slope.se for slope in slopes)]),
+    )
