@@ -61,7 +61,9 @@ def _gauges(step: Step) -> Outputs:
 
     def changes(x: Value, following: Value, context: Context) -> Value:
         compute = lambda: (gauges(following, context) - gauges(x, context)) ** 2
-        return context.when(step.log_weight(x, following, context) > -np.inf, compute, 0.0)
+        if dynamics.domain is None:
+            return compute()
+        return context.when(dynamics.domain(following, context), compute, 0.0)
 
     return Outputs({"gauges": gauges}, {"changes": changes}, guided=True)
 
@@ -70,7 +72,7 @@ def _roughness(survey: Survey, program: Program, dt: float) -> float:
     """Around 1 or more if one step forgets the last, is unstable, or weighs very unevenly."""
     size = survey.pilot_size // 2
     settings = replace(survey.settings, dt=dt, n_particles=size, selection=WeightedMoran(0.9))
-    program = retimed(program, survey.question, STEPS * dt, settings)
+    program = retimed(program, STEPS * dt, dt)
     flow = Flow(program, np.arange(STEPS // 2, STEPS + 1, 4), settings, survey.next_seed())
     flow.advance(1).restart_families()
     found = flow.advance().estimates()

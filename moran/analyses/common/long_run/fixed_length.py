@@ -38,7 +38,7 @@ def over_fixed_length(
             )
         )
     elif step and step.dynamics.domain and not step.dynamics.log_guide:
-        deaths = run.log_z_variance * settings.n_particles**2  # each adds 1 / N^2
+        deaths = run.trace.log_z_variance * settings.n_particles**2  # each adds 1 / N^2
         if deaths < FEWEST_DEATHS:
             se = np.sqrt(deaths + 3) / run.exposure
             estimates[DECAY] = replace(estimates[DECAY], se=se)
@@ -49,7 +49,7 @@ def over_fixed_length(
                 )
             )
     return LongRun(
-        *(estimates, run.trace, program.staging.parameters, warnings),
+        *(estimates, run.trace, program.staging, warnings),
         chosen={"t_end": run.t_end, "burn_in": run.trace.burn_in},
         legs=[Leg(1.0, settings, run.t_end, run.trace.burn_in)],
     )

@@ -26,9 +26,8 @@ class Level:
     @property
     def population_bias(self) -> float:
         """The mean of the corrections made to the runs' decay rates."""
-        return sum(run.log_z_variance * run.settings.n_particles for run in self.runs) / (
-            2 * self.exposure
-        )
+        total = sum(run.trace.log_z_variance * run.settings.n_particles for run in self.runs)
+        return total / (2 * self.exposure)
 
     def pooled(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The value and its variance. Weights from estimated variances would bias the value."""

@@ -31,7 +31,6 @@ class Measurement:
     state_rows: slice
     warnings: list[Warning]
     needed_burn_in: float  # by all that was asked for; past half the run, it is a lower bound
-    log_z_variance: float  # gathered after the burn-in; NaN after a collapse
     long_memory: bool
 
     @property
@@ -49,7 +48,7 @@ class Measurement:
 
     @property
     def collapsed(self) -> bool:
-        return bool(np.isnan(self.log_z_variance))
+        return bool(np.isnan(self.trace.log_z_variance))
 
     @property
     def state(self) -> tuple[np.ndarray, np.ndarray]:
@@ -104,9 +103,9 @@ def measure(
     estimates = {DECAY: Estimate(*decay_rate(times, found.log_z, first, variance))}
     return Measurement(
         estimates | _slopes_and_averages(program, times, found, first),
-        Trace(times, found.log_z, float(times[first])),
+        Trace(times, found.log_z, float(times[first]), variance),
         *(settings, found, program.channels[0].rows, flow.warnings(found)),
-        *(_time_at(times, needed), variance, long_memory),
+        *(_time_at(times, needed), long_memory),
     )
 
 

@@ -43,7 +43,7 @@ def sound_run(
         if runaways or not run.settled:
             t_end *= 2
             least = replace(least, t_end=t_end)
-            _require_patience(survey, size * t_end / (dt or 1), _unsettled(run))
+            _require_patience(survey, size * t_end / (dt or survey.unit), _unsettled(run))
         elif survey.size_is_fixed:
             raise ValueError(
                 f"n_particles={size:,} is too few: the population collapsed or died out. "
@@ -52,7 +52,7 @@ def sound_run(
         else:
             size *= 4
             least = replace(least, size=size)
-            _require_patience(survey, size * t_end / (dt or 1), _too_small(run))
+            _require_patience(survey, size * t_end / (dt or survey.unit), _too_small(run))
 
 
 def _unsettled(run: Measurement) -> str:
@@ -83,7 +83,7 @@ def _require_patience(survey: Survey, work: float, trouble: str) -> None:
 def pilot(survey: Survey, dt: float | None) -> tuple[float | None, Shape]:
     """The step, which is halved if the model fails at it, and the shape of a sound run."""
     size = survey.settings.n_particles if survey.size_is_fixed else survey.pilot_size
-    least = Shape(size, FIRST_STEPS * (dt or 1.0))
+    least = Shape(size, FIRST_STEPS * (dt or survey.unit))
     for _ in range(MOST_FAULTS if dt else 0):
         try:
             return dt, _shape(survey, dt, least)

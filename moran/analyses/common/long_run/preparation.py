@@ -1,10 +1,12 @@
 """From a question to a program, once the model is known not to depend on time."""
 
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
 from discretization.context import Context, Field, Value
+from discretization.grid import Grid
 from discretization.stages import Stage, Staging
 from moran.analyses.common.long_run.records import Question
 from moran.analyses.common.problem import Problem
@@ -45,10 +47,17 @@ def prepare(question: Question, t_end: float, settings: Settings) -> Program:
     return program
 
 
-def retimed(program: Program, question: Question, t_end: float, settings: Settings) -> Program:
+def regridded(staging: Staging, t_end: float, dt: float | None) -> Staging:
+    stops = np.array([0.0, t_end])
+    if pace := getattr(staging.grid, "pace", None):
+        return replace(staging, grid=type(staging.grid)(stops, pace, 0.0))
+    return replace(staging, grid=Grid(0.0, [stops], dt or 1.0))
+
+
+def retimed(program: Program, t_end: float, dt: float | None) -> Program:
     """The same kernels on another grid: they read the step from it as they run."""
     other = copy(program)
-    other.staging = staged(question, t_end, settings)
+    other.staging = regridded(program.staging, t_end, dt)
     return other
 
 

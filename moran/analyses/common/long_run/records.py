@@ -10,6 +10,7 @@ import numpy as np
 from discretization.context import Field
 from discretization.functions import ModelFunction
 from discretization.path_sums import Term
+from discretization.stages import Staging
 from moran.analyses.common.problem import end_time
 from moran.analyses.common.settings import Settings
 from moran.io.timeline import Timeline
@@ -111,6 +112,7 @@ class Trace:
     times: np.ndarray
     log_z: np.ndarray
     burn_in: float
+    log_z_variance: float  # gathered after the burn-in; NaN after a collapse
 
 
 @dataclass(frozen=True)
@@ -129,10 +131,14 @@ class LongRun:
 
     estimates: Mapping[str, Estimate]
     trace: Trace  # of the largest run, at the finest step
-    parameters: Mapping[str, Any]
+    staging: Staging
     warnings: Sequence[Warning]
     chosen: Mapping[str, Any]
     legs: Sequence[Leg]  # the finest is last
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        return self.staging.parameters
 
     def __getitem__(self, name: str) -> Estimate:
         return self.estimates[name]

@@ -3,7 +3,6 @@
 The clock decides nothing else, so a seed gives the same result on a slow machine as on a fast one.
 """
 
-import time
 from dataclasses import replace
 from itertools import count
 
@@ -14,6 +13,7 @@ from moran.analyses.common.execution import branch
 from moran.analyses.common.long_run.measurement import Measurement, measure
 from moran.analyses.common.long_run.preparation import prepare, retimed
 from moran.analyses.common.long_run.records import Question, Target
+from moran.analyses.common.problem import is_exact
 from moran.analyses.common.settings import Settings
 from moran.selection import WeightedMoran
 
@@ -21,14 +21,15 @@ PILOT_PARTICLES = 2048
 PLAIN_PILOT_PARTICLES = 256
 PILOT_SHARE = 1 / 30  # of the time limit
 SHORTEST_PILOT = 2.0  # seconds
+ANY_LENGTH = 1e12  # within which a jump process shows its pace
 TIMEABLE = 0.2  # seconds; a shorter run is mostly overhead
 
 
-def _with_choices(question: Question, settings: Settings) -> Settings:
+def with_choices(question: Question, settings: Settings) -> Settings:
     """The best scheme and rule, where the user named none. `dt` is where the search starts."""
     if "selection" not in settings.given:
         settings = replace(settings, selection=WeightedMoran(0.9))
-    if isinstance(question.model, DiscreteModel) or question.model.lower().jumps_only:
+    if isinstance(question.model, DiscreteModel) or is_exact(question.model):
         return settings
     functions = question.model.lower().functions
     if "scheme" not in settings.given and not any(f.takes("law") for f in functions):
@@ -37,14 +38,18 @@ def _with_choices(question: Question, settings: Settings) -> Settings:
 
 
 class Survey:
-    """Steps count as work; where there is no time step, units of time do."""
+    """Work is counted in steps of one particle."""
 
     def __init__(
         self, question: Question, target: Target, settings: Settings, seed: np.random.SeedSequence
     ) -> None:
-        self.question, self.target, self._began = question, target, time.perf_counter()
-        self.settings = _with_choices(question, settings)
-        self.program = prepare(question, 64 * (self.settings.dt or 1.0), self.settings)
+        self.question, self.target = question, target
+        self.settings = with_choices(question, settings)
+        span = ANY_LENGTH if is_exact(question.model) else 64 * (self.settings.dt or 1.0)
+        self.program = prepare(question, span, self.settings)
+        # What stands for a step where there is no dt.
+        pace = getattr(self.program.staging.grid, "pace", None)
+        self.unit = pace.interval if pace and pace.interval < np.inf else 1.0
         self.is_plain = not all(operation.kernel for operation in self.program.operations)
         self.size_is_fixed = "n_particles" in settings.given
         self.pilot_size = PLAIN_PILOT_PARTICLES if self.is_plain else PILOT_PARTICLES
@@ -57,17 +62,17 @@ class Survey:
 
     def run(self, dt: float | None, size: int, t_end: float, burn_in: float = 0.0) -> Measurement:
         settings = replace(self.settings, dt=dt, n_particles=size)
-        program = retimed(self.program, self.question, t_end, settings)
-        began, work = time.perf_counter(), size * t_end / (dt or 1.0)
+        program = retimed(self.program, t_end, dt)
+        began, work = self.elapsed, size * t_end / (dt or self.unit)
         run = measure(program, settings, self.next_seed(), burn_in)
         self.work += work
-        if (seconds := time.perf_counter() - began) > TIMEABLE:
+        if (seconds := self.elapsed - began) > TIMEABLE:
             self.seconds_per_work = seconds / work
         return run
 
     @property
     def elapsed(self) -> float:
-        return time.perf_counter() - self._began
+        return self.settings.monitor.elapsed()
 
     @property
     def pilot_is_over(self) -> bool:

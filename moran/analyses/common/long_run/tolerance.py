@@ -115,7 +115,7 @@ class _Climb:
     def _exposures(self, rule: Rule, se: float) -> tuple[np.ndarray, np.ndarray]:
         """By level, the cheapest exposures that give this standard error, and a unit's work."""
         levels = self.ladder.levels
-        costs = np.array([1 / (level.dt or 1.0) for level in levels])
+        costs = np.array([1 / (level.dt or self.survey.unit) for level in levels])
         variances = self.ladder.columns(self.aim)[1] * [level.exposure for level in levels]
         pulls = np.abs(rule.weights) * np.sqrt(variances)
         return pulls / np.sqrt(costs) * (pulls @ np.sqrt(costs)) / se**2, costs
@@ -130,7 +130,7 @@ class _Climb:
                 numbers = NUMBERS_FOR_SUMS
             most = max(numbers // program.n_channels, min(self._size_against_bias, 1 << 22), size)
             size = int(np.clip(exposure / length, size, most))
-        unit = self.ladder.levels[0].dt or (1.0 if program.staging.counts_steps else length / 64)
+        unit = self.ladder.levels[0].dt or self.survey.unit
         t_end = unit * np.ceil(least.t_end * max(exposure / size / length, 1) / unit - 1e-9)
         run, self.least = sound_run(self.survey, level.dt, size, t_end, least)
         level.runs.append(run)
@@ -150,9 +150,8 @@ class _Climb:
             "t_end": last.t_end,
             "burn_in": last.trace.burn_in,
         }
+        chosen["particle_steps"] = self.survey.work
         if last.settings.dt:
-            steps = [leg.settings.dt for leg in legs]
-            chosen |= {"steps": steps, "order": rule.order, "particle_steps": self.survey.work}
+            chosen |= {"steps": [leg.settings.dt for leg in legs], "order": rule.order}
         warnings = [warning for level in levels for run in level.runs for warning in run.warnings]
-        parameters = self.survey.program.staging.parameters
-        return LongRun(estimates, last.trace, parameters, warnings, chosen, legs)
+        return LongRun(estimates, last.trace, self.survey.program.staging, warnings, chosen, legs)
