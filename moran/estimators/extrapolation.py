@@ -44,22 +44,21 @@ def rule_for(order: float, n_levels: int) -> Rule:
 
 
 def checked_order(declared: float, values: np.ndarray, ses: np.ndarray) -> float:
-    """An order above 1 must be seen to hold; order 1 stands unless it is seen to fail."""
-    if declared > 1 and _verdict(declared, values, ses):
-        return declared
-    return 0.5 if declared < 1 or _verdict(1, values, ses) is False else 1.0
+    """The declared order, or else 1, or else 1/2: the first that is not seen to fail."""
+    orders = (declared, min(declared, 1.0))
+    return next((order for order in orders if not _fails(order, values, ses)), 0.5)
 
 
-def _verdict(order: float, values: np.ndarray, ses: np.ndarray) -> bool | None:
-    """Whether differences shrink fast enough, at the finest three steps that can tell."""
+def _fails(order: float, values: np.ndarray, ses: np.ndarray) -> bool:
+    """Whether differences shrink too slowly, at the finest three steps that can tell."""
     ratio = 2 ** (order - LEEWAY)
     contrast = np.array([1, -1 - ratio, ratio])
     for k in reversed(range(len(values) - 2)):
         three, noise = values[k : k + 3], np.linalg.norm(contrast * ses[k : k + 3])
         excess = contrast @ three * np.sign(three[0] - three[2])
         if abs(excess) > RESOLVED * noise:
-            return bool(excess > 0)
-    return None
+            return bool(excess < 0)
+    return False
 
 
 def error_bound(se: np.ndarray, bias: np.ndarray) -> np.ndarray:

@@ -59,13 +59,15 @@ def _gauges(step: Step) -> Outputs:
         numbers = np.stack([noise, np.where(potential < np.inf, potential, 0.0)])
         return np.concatenate([x, dynamics.drift(x, context), numbers])
 
-    def changes(x: Value, following: Value, context: Context) -> Value:
-        compute = lambda: (gauges(following, context) - gauges(x, context)) ** 2
-        if dynamics.domain is None:
-            return compute()
-        return context.when(dynamics.domain(following, context), compute, 0.0)
+    def moments(x: Value, following: Value, context: Context) -> Value:
+        def compute() -> Value:
+            before, after = gauges(x, context), gauges(following, context)
+            return np.stack([(before + after) / 2, (before**2 + after**2) / 2, (after - before) ** 2])
 
-    return Outputs({"gauges": gauges}, {"changes": changes}, guided=True)
+        domain = dynamics.domain
+        return compute() if domain is None else context.when(domain(following, context), compute, 0.0)
+
+    return Outputs(sums={"moments": moments}, guided=True)
 
 
 def _roughness(survey: Survey, program: Program, dt: float) -> float:
@@ -73,18 +75,16 @@ def _roughness(survey: Survey, program: Program, dt: float) -> float:
     size = survey.pilot_size // 2
     settings = replace(survey.settings, dt=dt, n_particles=size, selection=WeightedMoran(0.9))
     program = retimed(program, STEPS * dt, dt)
-    flow = Flow(program, np.arange(STEPS // 2, STEPS + 1, 4), settings, survey.next_seed())
+    flow = Flow(program, np.array([STEPS // 2, STEPS]), settings, survey.next_seed())
     flow.advance(1).restart_families()
     found = flow.advance().estimates()
     if np.isnan(found.log_z_variance[-1]):
         return np.inf
-    d, (changes, gauges) = program.staging.space.size, (c.rows for c in program.channels[1:])
-    change = (found.mean[-1, changes] - found.mean[0, changes]) / (STEPS // 2)
-    level, variance = found.mean[:, gauges], found.variance[:, gauges].mean(axis=0)
-    with np.errstate(all="ignore"):
-        spread = variance + level.var(axis=0)
-        # What has come to rest still changes by rounding errors, or by ever less.
-        rest = 1e-20 * ((level**2).max(axis=0) + found.mean[0, changes]) + 1e-300
-        forgetting = change / (2 * spread + rest)
-        stiffness = dt**2 * change[d : 2 * d] / (change[:d] + rest[:d])
-        return float(np.max([*forgetting, *stiffness, dt**2 * variance[-1]]))
+    d, sums = program.staging.space.size, found.mean[:, program.channels[1].rows]
+    mean, square, change = np.reshape(sums[-1] - sums[0], (3, -1)) / (STEPS // 2)
+    # What has come to rest still changes by rounding errors, or by ever less.
+    rest = 1e-13 * np.reshape(sums[-1], (3, -1))[1] / STEPS + 1e-300
+    variance = np.maximum(square - mean**2 - rest, 0)
+    forgetting = change / (2 * variance + 4 * rest)
+    stiffness = dt**2 * change[d : 2 * d] / (change[:d] + rest[:d])
+    return float(np.max([*forgetting, *stiffness, dt**2 * variance[-1]]))
