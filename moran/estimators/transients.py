@@ -63,12 +63,9 @@ def runs_away(times: np.ndarray, log_z: np.ndarray, mean: np.ndarray, variance: 
     if not np.isfinite(log_z[-1]):
         return False
     growth = np.diff(log_z[marks]) / np.diff(times[marks])
-    rises = np.diff(growth)
     reach = ((mean[marks] - mean[0]) ** 2 + variance[marks]).sum(axis=1)
     return bool(
-        growth[-1] > 0
-        and (rises > 0).all()
-        and rises[-1] > rises[:-1].mean() / 2
-        and reach[4] > reach[3] > reach[2] > reach[1]
-        and reach[4] > 2.5 * reach[2]
+        (np.diff(growth) > 0).all()
+        and growth[-1] > 1.5 * max(growth[1], 0)
+        and reach[4] > max(reach[3], 1.5 * reach[2])
     )

@@ -4,6 +4,7 @@ Steps far too long can agree with each other and all be wrong, so agreement is n
 must also leave the state, the drift, the noise and the potential correlated with their last values.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -17,21 +18,27 @@ from moran.analyses.common.long_run.survey import Survey
 from moran.engine.program import Outputs, Program
 from moran.selection import WeightedMoran
 
-STEPS = 64  # in each trial; the second half is judged
+STEPS = 32  # judged in each trial, after at least as many to settle
 ROUGHEST = 0.7  # roughness grows about like dt
 MOST_TRIALS = 24
 
 
-def first_step(survey: Survey) -> float:
+def gauged(survey: Survey) -> Program:
+    """The model with the path sums by which steps are judged."""
+    staging = survey.program.staging
+    assert staging.step
+    return Program(staging, _gauges(staging.step), survey.settings.compile, TIMELINE.describe)
+
+
+def first_step(survey: Survey, program: Program) -> float:
     """At most the user's `dt`, if there is one."""
-    staging, settings = survey.program.staging, survey.settings
-    assert staging.step and settings.dt
-    program = Program(staging, _gauges(staging.step), settings.compile, TIMELINE.describe)
+    settings = survey.settings
+    assert settings.dt
     may_grow = "dt" not in settings.given
     dt, good, fault = settings.dt, None, None
     for _ in range(MOST_TRIALS):
         try:
-            roughness = _roughness(survey, program, dt)
+            roughness = _roughness(survey, program, dt, 0.0)
         except ModelError as error:
             roughness, fault = np.inf, error
         if not roughness <= ROUGHEST:
@@ -48,6 +55,15 @@ def first_step(survey: Survey) -> float:
         f"no time step down to {dt:.2g} resolves the model: its weights or its state jump at every "
         "step. The potential may be too singular, or the process may explode."
     )
+
+
+def settled_step(survey: Survey, program: Program, dt: float, burn_in: float) -> float:
+    """The way in from a far start may need shorter steps than the limit does."""
+    longest = survey.settings.dt if "dt" in survey.settings.given else burn_in
+    with suppress(ModelError):
+        while 2 * dt <= (longest or 0) and _roughness(survey, program, 2 * dt, burn_in) <= ROUGHEST:
+            dt *= 2
+    return dt
 
 
 def _gauges(step: Step) -> Outputs:
@@ -70,20 +86,21 @@ def _gauges(step: Step) -> Outputs:
     return Outputs(sums={"moments": moments}, guided=True)
 
 
-def _roughness(survey: Survey, program: Program, dt: float) -> float:
+def _roughness(survey: Survey, program: Program, dt: float, burn_in: float) -> float:
     """Around 1 or more if one step forgets the last, is unstable, or weighs very unevenly."""
     size = survey.pilot_size // 2
     settings = replace(survey.settings, dt=dt, n_particles=size, selection=WeightedMoran(0.9))
-    program = retimed(program, STEPS * dt, dt)
-    flow = Flow(program, np.array([STEPS // 2, STEPS]), settings, survey.next_seed())
+    ends = max(STEPS, int(2 * burn_in / dt)) + np.array([0, STEPS])
+    program = retimed(program, ends[1] * dt, dt)
+    flow = Flow(program, ends, settings, survey.next_seed())
     flow.advance(1).restart_families()
     found = flow.advance().estimates()
     if np.isnan(found.log_z_variance[-1]):
         return np.inf
     d, sums = program.staging.space.size, found.mean[:, program.channels[1].rows]
-    mean, square, change = np.reshape(sums[-1] - sums[0], (3, -1)) / (STEPS // 2)
+    mean, square, change = np.reshape(sums[-1] - sums[0], (3, -1)) / STEPS
     # What has come to rest still changes by rounding errors, or by ever less.
-    rest = 1e-13 * np.reshape(sums[-1], (3, -1))[1] / STEPS + 1e-300
+    rest = 1e-13 * np.reshape(sums[-1], (3, -1))[1] / ends[1] + 1e-300
     variance = np.maximum(square - mean**2 - rest, 0)
     forgetting = change / (2 * variance + 4 * rest)
     stiffness = dt**2 * change[d : 2 * d] / (change[:d] + rest[:d])

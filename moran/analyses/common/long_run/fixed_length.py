@@ -34,7 +34,15 @@ def over_fixed_length(
         warnings.append(
             ReliabilityWarning(
                 f"the population had not settled by t = {run.trace.burn_in:g}, half of t_end, so "
-                f"{question.subject} is biased and its standard error is NaN. Use a longer t_end."
+                f"{question.subject} is biased and its standard error is NaN. Use a longer t_end. "
+                "If that does not help, the model may have no ground state."
+            )
+        )
+    elif run.reports.still_growing[-1]:
+        warnings.append(
+            ReliabilityWarning(
+                f"{question.subject} rests on events too rare for this population, so it is biased "
+                "and its standard error is NaN. Use more particles, or a tolerance, which picks them."
             )
         )
     elif step and step.dynamics.domain and not step.dynamics.log_guide:

@@ -1,19 +1,25 @@
 """How long and how large a run must be before its standard error can be believed."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from discretization import ModelError
+from moran.analyses.common.long_run.first_step import STEPS, first_step, gauged, settled_step
 from moran.analyses.common.long_run.fixed_length import no_ground_state
+from moran.analyses.common.long_run.ladder import UNSEEN_DEATHS
 from moran.analyses.common.long_run.measurement import Measurement
+from moran.analyses.common.long_run.records import DECAY
 from moran.analyses.common.long_run.survey import Survey
+from moran.estimators.transients import SURPRISE
 
 FIRST_STEPS = 64
 BURN_INS = 6  # in the length of a run
 STATE_PATIENCE = 32  # times the length that log Z needs, waited for the state to settle too
 RUNAWAYS = 4  # doublings of the length through which Z must grow ever faster
 MOST_FAULTS = 5  # halvings of the step, after which the fault is the model's
+NOISIER = 2.5  # times the variance that a smaller run foretold, which shows that it missed something
 LARGEST_GROWTH = 1e6  # of a state that is still worth waiting for
 
 
@@ -38,12 +44,12 @@ def sound_run(
         if run.settled and not too_small:
             burn_in = max(least.burn_in, run.needed_burn_in)
             return run, Shape(least.size, max(least.t_end, BURN_INS * burn_in), burn_in)
-        if runaways == RUNAWAYS or (runaways and survey.pilot_is_over):
+        if runaways == RUNAWAYS or (runaways > 1 and survey.pilot_is_over):
             raise no_ground_state(run)
         if runaways or not run.settled:
             t_end *= 2
             least = replace(least, t_end=t_end)
-            _require_patience(survey, size * t_end / (dt or survey.unit), _unsettled(run))
+            _require_patience(survey, _unsettled(run))
         elif survey.size_is_fixed:
             raise ValueError(
                 f"n_particles={size:,} is too few: the population collapsed or died out. "
@@ -52,7 +58,7 @@ def sound_run(
         else:
             size *= 4
             least = replace(least, size=size)
-            _require_patience(survey, size * t_end / (dt or survey.unit), _too_small(run))
+            _require_patience(survey, _too_small(run))
 
 
 def _unsettled(run: Measurement) -> str:
@@ -72,40 +78,67 @@ def _too_small(run: Measurement) -> str:
     )
 
 
-def _require_patience(survey: Survey, work: float, trouble: str) -> None:
-    """A search may go on past the pilot only while its runs are small beside the work so far."""
-    if survey.pilot_is_over and (
-        work > survey.work / 2 and not survey.has_answer or survey.elapsed > survey.target.time_limit
-    ):
+def _require_patience(survey: Survey, trouble: str) -> None:
+    """Once there is a first answer, only the time limit itself ends a search."""
+    if survey.elapsed > survey.target.time_limit if survey.has_answer else survey.pilot_is_over:
         raise ValueError(f"{trouble}. If it is only slow, raise time_limit.")
 
 
-def pilot(survey: Survey, dt: float | None) -> tuple[float | None, Shape]:
-    """The step, which is halved if the model fails at it, and the shape of a sound run."""
+def pilot(survey: Survey) -> tuple[float | None, Shape]:
+    """The coarsest step, if the model has steps, and the shape of a sound run."""
     size = survey.settings.n_particles if survey.size_is_fixed else survey.pilot_size
-    least = Shape(size, FIRST_STEPS * (dt or survey.unit))
-    for _ in range(MOST_FAULTS if dt else 0):
-        try:
+    if survey.settings.dt is None:
+        return None, _shape(survey, None, Shape(size, FIRST_STEPS * survey.unit))
+    program = gauged(survey)
+    dt = first_step(survey, program)
+    dt, shape = _with_stable_step(survey, dt, Shape(size, FIRST_STEPS * dt))
+    if shape.burn_in > STEPS * dt and (longer := settled_step(survey, program, dt, shape.burn_in)) > dt:
+        return _with_stable_step(survey, longer, Shape(size, max(shape.t_end, FIRST_STEPS * longer)))
+    return dt, shape
+
+
+def _with_stable_step(survey: Survey, dt: float, least: Shape) -> tuple[float, Shape]:
+    for _ in range(MOST_FAULTS):
+        with suppress(ModelError):
             return dt, _shape(survey, dt, least)
-        except ModelError:
-            dt = dt and dt / 2
+        dt /= 2
     return dt, _shape(survey, dt, least)
 
 
 def _shape(survey: Survey, dt: float | None, least: Shape) -> Shape:
+    """Rare events can hide from a small, short run, so a larger and longer one must bear it out."""
+    run, least = _with_settled_state(survey, dt, least)
+    while True:
+        size = least.size * (1 if survey.size_is_fixed else 4)
+        larger, shape = sound_run(survey, dt, size, max(2 * run.t_end, least.t_end), least)
+        if _agree(run, larger, survey.question.aim):
+            return shape
+        run, least = larger, replace(shape, size=larger.settings.n_particles, t_end=larger.t_end)
+        _require_patience(survey, _too_small(run))
+
+
+def _agree(small: Measurement, large: Measurement, aim: str) -> bool:
+    first, second = small.estimates[aim], large.estimates[aim]
+    unseen = UNSEEN_DEATHS / small.exposure**2 if aim == DECAY else 0.0
+    expected = second.se**2 * large.exposure / small.exposure  # of the first one's variance
+    variance = first.se**2 + unseen + (1e-9 * first.value) ** 2
+    gap = first.value - second.value
+    return bool(expected <= NOISIER * variance and gap**2 <= SURPRISE**2 * (variance + second.se**2))
+
+
+def _with_settled_state(survey: Survey, dt: float | None, least: Shape) -> tuple[Measurement, Shape]:
     """A slow change of state may not show in log Z at first, so wait for the state too."""
-    run, least = sound_run(survey, dt, least.size, least.t_end, least)
-    first, reach = least, _reach(run)
-    longest = least.t_end * (2 if survey.is_plain else STATE_PATIENCE)
+    run, least = first = sound_run(survey, dt, least.size, least.t_end, least)
+    reach, longest = _reach(run), least.t_end * (2 if survey.is_plain else STATE_PATIENCE)
     while run.state_burn_in > run.t_end / 2:
         if _reach(run) > LARGEST_GROWTH * reach:  # the state has no limit, and may overflow
             return first
         if run.t_end >= longest:
-            return least
+            return run, least
         least = replace(least, t_end=max(least.t_end, 2 * run.t_end))
         run, least = sound_run(survey, dt, least.size, least.t_end, least)
     burn_in = max(least.burn_in, run.state_burn_in)
-    return Shape(least.size, max(least.t_end, BURN_INS * burn_in), burn_in)
+    return run, Shape(least.size, max(least.t_end, BURN_INS * burn_in), burn_in)
 
 
 def _reach(run: Measurement) -> float:

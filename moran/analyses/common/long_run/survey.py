@@ -19,7 +19,7 @@ from moran.selection import WeightedMoran
 
 PILOT_PARTICLES = 2048
 PLAIN_PILOT_PARTICLES = 256
-PILOT_SHARE = 1 / 30  # of the time limit
+PILOT_SHARE = 1 / 40  # of the time limit
 SHORTEST_PILOT = 2.0  # seconds
 ANY_LENGTH = 1e12  # within which a jump process shows its pace
 TIMEABLE = 0.2  # seconds; a shorter run is mostly overhead
@@ -53,7 +53,7 @@ class Survey:
         self.is_plain = not all(operation.kernel for operation in self.program.operations)
         self.size_is_fixed = "n_particles" in settings.given
         self.pilot_size = PLAIN_PILOT_PARTICLES if self.is_plain else PILOT_PARTICLES
-        self.work, self.has_answer = 0.0, False
+        self.work, self.seconds, self.has_answer = 0.0, 0.0, False
         self.seconds_per_work: float | None = None
         self._seeds = (branch(seed, k) for k in count())
 
@@ -65,8 +65,9 @@ class Survey:
         program = retimed(self.program, t_end, dt)
         began, work = self.elapsed, size * t_end / (dt or self.unit)
         run = measure(program, settings, self.next_seed(), burn_in)
-        self.work += work
-        if (seconds := self.elapsed - began) > TIMEABLE:
+        seconds = self.elapsed - began
+        self.work, self.seconds = self.work + work, self.seconds + seconds
+        if seconds > TIMEABLE:
             self.seconds_per_work = seconds / work
         return run
 
@@ -76,7 +77,7 @@ class Survey:
 
     @property
     def pilot_is_over(self) -> bool:
-        return self.elapsed > max(PILOT_SHARE * self.target.time_limit, SHORTEST_PILOT)
+        return self.seconds > max(PILOT_SHARE * self.target.time_limit, SHORTEST_PILOT)
 
     def require_time_for(self, work: float, tolerance: float) -> None:
         if self.seconds_per_work is None:

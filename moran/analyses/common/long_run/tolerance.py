@@ -4,12 +4,10 @@ Effort grows in bounded rounds, so that little is spent on steps that prove too 
 into particles before time: a large population has little bias, and its lines do not merge.
 """
 
-from dataclasses import replace
 
 import numpy as np
 
 from discretization import ModelError
-from moran.analyses.common.long_run.first_step import first_step
 from moran.analyses.common.long_run.ladder import Ladder, Level, Limit
 from moran.analyses.common.long_run.pilot import MOST_FAULTS, Shape, pilot, sound_run
 from moran.analyses.common.long_run.records import Leg, LongRun, Question, Target
@@ -28,7 +26,7 @@ def to_tolerance(
     question: Question, target: Target, settings: Settings, seed: np.random.SeedSequence
 ) -> LongRun:
     survey = Survey(question, target, settings, seed)
-    climb = _Climb(survey, *pilot(survey, survey.settings.dt and first_step(survey)))
+    climb = _Climb(survey, *pilot(survey))
     while True:
         try:
             if found := climb.next_round():
