@@ -114,7 +114,7 @@ def _eigenvalue(
         dataset, warnings = dataset.assign(sample), warnings + more
     if "component" in dataset.dims:
         dataset = dataset.assign_coords(component_coordinates(found.staging))
-    return Outcome(dataset, found.parameters, warnings, found.chosen)
+    return Outcome(dataset, found.parameters, warnings, found.chosen, apart=("log_z",))
 
 
 def _dimensions(name: str, shape: tuple[int, ...], staging: Staging) -> tuple[str, ...]:

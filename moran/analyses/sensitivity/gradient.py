@@ -13,7 +13,7 @@ from moran.analyses.common.long_run.repeat import repeat
 from moran.analyses.common.long_run.survey import with_choices
 from moran.analyses.common.settings import Settings
 from moran.analyses.sensitivity.request import Derivatives
-from moran.analyses.sensitivity.score import score_name, with_scores
+from moran.analyses.sensitivity.score import score_name, scores
 from moran.analyses.sensitivity.shifts import Reading, Shifts, runs_needed
 
 MERGED = 0.5  # the variance of log Z by which most ancestral lines have merged
@@ -29,32 +29,35 @@ def with_derivatives(
 ) -> tuple[LongRun, list[Estimate]]:
     """The long run, and its gradient and perhaps Hessian."""
     trial = settings if target.t_end else with_choices(question, settings)
-    staging = staged(question, target.t_end or 1.0, trial)
-    point = wanted.point(staging.parameters)
+    span = target.t_end or 1.0
+    point = wanted.point(staged(question, span, trial).parameters)
     settings = replace(settings, params={**settings.params, **point})
-    scores = Question(question.model, functions=question.functions)
+    sums = {}
     if settings.compile is not False:
-        staging = replace(staging, parameters={**staging.parameters, **point})
-        scores = with_scores(scores, staging, wanted.names)
-    scored = np.array([score_name(n) in (*scores.sums, *scores.integrate) for n in wanted.names])
-    both = replace(question, sums=scores.sums, integrate={**question.integrate, **scores.integrate})
+        sums = scores(
+            question.model,
+            staged(question, span, replace(trial, params=settings.params)),
+            wanted.names,
+        )
+    scored = np.array([score_name(name) in sums for name in wanted.names])
     share = 1.0 if target.t_end or "n_particles" in settings.given else SHARE
     target = replace(target, sequels=share * runs_needed(scored, wanted.order))
-    found = long_run(both, target, settings, seed)
+    found = long_run(replace(question, sums=sums), target, settings, seed)
 
     centre = _reading(found.estimates, wanted)
     if not np.isfinite(found[DECAY].se):  # a warning has said why
         shapes = [(len(point),) * order for order in range(1, wanted.order + 1)]
         return found, [Estimate(*np.full((2, *shape), np.nan)) for shape in shapes]
     if found.trace.log_z_variance > MERGED:
-        scores = Question(question.model, functions=question.functions)
-        centre = _reading({DECAY: found[DECAY]}, wanted)
-    if wanted.order == 1:
-        scores = replace(scores, sums={}, integrate={})
+        sums, centre = {}, _reading({DECAY: found[DECAY]}, wanted)
+    # Differences of scores give the Hessian far more exactly than those of eigenvalues.
+    shifted = Question(
+        question.model, sums if wanted.order == 2 else {}, functions=question.functions
+    )
     seeds = (branch(seed, 3, k) for k in count())
 
     def read(values: dict[str, float]) -> Reading:
-        return _reading(repeat(scores, found.legs, values, share, next(seeds)), wanted)
+        return _reading(repeat(shifted, found.legs, values, share, next(seeds)), wanted)
 
     shifts = Shifts(point, centre, read)
     derivatives = shifts.derivatives(wanted.order)

@@ -5,17 +5,16 @@ same. That rules out the noise, the walls, and the place of a step or a kink in 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from discretization import DiscreteModel
-from discretization.context import Context, Value
+from discretization.context import Context, Field, Value
+from discretization.jumps.steps import JumpStep
 from discretization.path_sums import Term
 from discretization.records import Trial
 from discretization.stages import Staging
-from moran.analyses.common.long_run import Question
 from moran.compiler.derivatives import jvp
 from moran.compiler.staging.context import real_nodes
 from moran.compiler.staging.derived import sketch
@@ -28,35 +27,62 @@ def score_name(parameter: str) -> str:
     return f"score/{parameter}"
 
 
-def with_scores(question: Question, staging: Staging, names: Sequence[str]) -> Question:
-    """Also ask for the slope of the score, for each of these parameters that has one."""
+def scores(model: Any, staging: Staging, names: Sequence[str]) -> dict[str, Term]:
+    """The terms of the score, for each of these parameters that has one."""
     if any(function.takes("law") for function in staging.functions):
-        return question
-    model, step = question.model, staging.step
-    sums, integrate = dict(question.sums), dict(question.integrate)
-    for name in names:
-        takers = [f for f in staging.functions if f.takes(name) and f not in question.functions]
-        roles = {function.role for function in takers} - WEIGHING_ROLES
-        if not roles and isinstance(model, DiscreteModel):
-            if (weight := model.log_weight) and _is_smooth(weight, name, staging):
-                sums[score_name(name)] = _in_parameter(weight, name)
-        elif not roles and step and (potential := step.dynamics.potential):
-            if _is_smooth(lambda x, _, context, f=potential: f(x, context), name, staging):  # type: ignore[misc]
-                minus = lambda x, context, f=potential: -f(x, context)
-                integrate[score_name(name)] = _in_parameter(minus, name)
-        elif roles == {"drift"} and _has_plain_density(staging):
-            if _is_smooth(staging.log_density, name, staging):
-                sums[score_name(name)] = _in_parameter(staging.log_density, name)
-    return replace(question, sums=sums, integrate=integrate)
+        return {}
+    terms = {score_name(name): _score(model, staging, name) for name in names}
+    return {name: term for name, term in terms.items() if term}
 
 
-def _has_plain_density(staging: Staging) -> bool:
-    step = staging.step
-    return step is not None and not step.dynamics.log_guide and not staging.why_no_density()
+def _score(model: Any, staging: Staging, name: str) -> Term | None:
+    functions = model.functions if isinstance(model, DiscreteModel) else model.lower().functions
+    roles = {function.role for function in functions if function.takes(name)} - WEIGHING_ROLES
+    if not (step := staging.step):
+        return None if roles else _if_smooth(model.log_weight or _nothing, 2, name, staging)
+    dynamics = step.dynamics
+    if roles == {"drift"} and not dynamics.log_guide and not staging.why_no_density():
+        return _if_smooth(staging.log_density, 2, name, staging)
+    if not (potential := _if_smooth(dynamics.potential or _nothing, 1, name, staging)):
+        return None
+    if not roles:
+        return lambda x, following, context: -step.integral(potential, x, following, context)
+    if roles == {"rates"} and isinstance(step, JumpStep):
+        return _of_rates(step, potential, name, staging)
+    return None
 
 
-def _in_parameter(formula: Callable[..., Value], name: str) -> Callable[..., Value]:
+def _of_rates(step: JumpStep, potential: Field, name: str, staging: Staging) -> Term | None:
+    source = step.dynamics.reactions.source
+    # A rate that is zero here but not nearby opens paths that no particle takes.
+    if source.tilted or step.dynamics.log_guide or staging.parameters[name] == 0:
+        return None
+    rates = source.as_reactions().rates
+    if not (slopes := _if_smooth(rates, 1, name, staging)):
+        return None
+
+    def between(x: Value, context: Context) -> Value:
+        return -np.sum(slopes(x, context)) - potential(x, context)
+
+    def at_jump(x: Value, following: Value, chosen: Value, context: Context) -> Value:
+        rate = np.sum(chosen * rates(x, context))
+        return np.sum(chosen * slopes(x, context)) / np.where(rate > 0, rate, 1.0)
+
+    return lambda x, following, context: step.path_sum(x, context, between, at_jump)
+
+
+def _nothing(*arguments: Any) -> float:
+    return 0.0
+
+
+def _if_smooth(
+    formula: Callable[..., Value], n_states: int, name: str, staging: Staging
+) -> Callable[..., Value] | None:
     """The derivative of a formula of some states and a context, with the states held still."""
+    x, context = sketch(Trial(Context(staging.space, staging.parameters), staging.initial))
+    nodes = moving(real_nodes(formula(*[x] * n_states, context)), context.values[name])
+    if has_kinks(nodes) or any(node.kind != "real" for node in nodes):
+        return None
 
     def derivative(*arguments: Any) -> Value:
         *states, context = arguments
@@ -64,10 +90,3 @@ def _in_parameter(formula: Callable[..., Value], name: str) -> Callable[..., Val
         return jvp(at, context.values[name], 1.0)[1]
 
     return derivative
-
-
-def _is_smooth(term: Term, name: str, staging: Staging) -> bool:
-    x, context = sketch(Trial(Context(staging.space, staging.parameters), staging.initial))
-    with np.errstate(all="ignore"):
-        nodes = moving(real_nodes(term(x, x, context)), context.values[name])
-    return not has_kinks(nodes) and all(node.kind == "real" for node in nodes)

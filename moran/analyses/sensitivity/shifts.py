@@ -49,7 +49,9 @@ class Shifts:
         for k in np.flatnonzero(~self._scored | (order == 2)):
             stencil, step = self._fine_stencil(k, order)
             slopes, slopes_se = (part / step for part in stencil.derivative(1))
-            hessian[:, k], hessian_se[:, k] = np.where(self._scored, [slopes[1:], slopes_se[1:]], np.nan)
+            hessian[:, k], hessian_se[:, k] = np.where(
+                self._scored, [slopes[1:], slopes_se[1:]], np.nan
+            )
             if not self._scored[k]:
                 gradient[k], gradient_se[k] = slopes[0], slopes_se[0]
                 hessian[k, k], hessian_se[k, k] = (p[0] / step**2 for p in stencil.derivative(2))
@@ -57,7 +59,9 @@ class Shifts:
             return [Estimate(gradient, gradient_se)]
         for i, j in combinations(range(count), 2):
             # Two scores give two independent estimates of the same entry.
-            known = [(hessian[at], hessian_se[at]) for at in ((i, j), (j, i)) if self._scored[at[0]]]
+            known = [
+                (hessian[at], hessian_se[at]) for at in ((i, j), (j, i)) if self._scored[at[0]]
+            ]
             values, ses = np.array(known or [self._mixed(i, j)]).T
             hessian[i, j] = hessian[j, i] = values.mean()
             hessian_se[i, j] = hessian_se[j, i] = np.linalg.norm(ses) / len(ses)

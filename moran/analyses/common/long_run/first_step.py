@@ -78,10 +78,14 @@ def _gauges(step: Step) -> Outputs:
     def moments(x: Value, following: Value, context: Context) -> Value:
         def compute() -> Value:
             before, after = gauges(x, context), gauges(following, context)
-            return np.stack([(before + after) / 2, (before**2 + after**2) / 2, (after - before) ** 2])
+            return np.stack(
+                [(before + after) / 2, (before**2 + after**2) / 2, (after - before) ** 2]
+            )
 
         domain = dynamics.domain
-        return compute() if domain is None else context.when(domain(following, context), compute, 0.0)
+        return (
+            compute() if domain is None else context.when(domain(following, context), compute, 0.0)
+        )
 
     return Outputs(sums={"moments": moments}, guided=True)
 
@@ -94,13 +98,14 @@ def _roughness(survey: Survey, program: Program, dt: float, burn_in: float) -> f
     program = retimed(program, ends[1] * dt, dt)
     flow = Flow(program, ends, settings, survey.next_seed())
     flow.advance(1).restart_families()
+    rows = program.channels[1].rows
+    flow.run.population.state[rows] = 0  # the sums on the way in could swamp those to be judged
     found = flow.advance().estimates()
     if np.isnan(found.log_z_variance[-1]):
         return np.inf
-    d, sums = program.staging.space.size, found.mean[:, program.channels[1].rows]
-    mean, square, change = np.reshape(sums[-1] - sums[0], (3, -1)) / STEPS
-    # What has come to rest still changes by rounding errors, or by ever less.
-    rest = 1e-13 * np.reshape(sums[-1], (3, -1))[1] / ends[1] + 1e-300
+    d = program.staging.space.size
+    mean, square, change = np.reshape(found.mean[-1, rows], (3, -1)) / STEPS
+    rest = 1e-13 * square + 1e-300  # what has come to rest still changes by rounding errors
     variance = np.maximum(square - mean**2 - rest, 0)
     forgetting = change / (2 * variance + 4 * rest)
     stiffness = dt**2 * change[d : 2 * d] / (change[:d] + rest[:d])

@@ -16,11 +16,13 @@ from moran.estimators.transients import SURPRISE
 
 FIRST_STEPS = 64
 BURN_INS = 6  # in the length of a run
-STATE_PATIENCE = 32  # times the length that log Z needs, waited for the state to settle too
+STATE_DOUBLINGS = 5  # of the length, for a state that goes on changing when log Z shows nothing
 RUNAWAYS = 4  # doublings of the length through which Z must grow ever faster
 MOST_FAULTS = 5  # halvings of the step, after which the fault is the model's
-NOISIER = 2.5  # times the variance that a smaller run foretold, which shows that it missed something
-LARGEST_GROWTH = 1e6  # of a state that is still worth waiting for
+NOISIER = (
+    2.5  # times the variance that a smaller run foretold, which shows that it missed something
+)
+LARGEST_GROWTH = 1e3  # over half a run, of a state that is still worth waiting for
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Shape:
     size: int
     t_end: float
     burn_in: float = 0.0
+    state_doublings: int = 0  # that are left
 
 
 def sound_run(
@@ -40,25 +43,38 @@ def sound_run(
     while True:
         run = survey.run(dt, size, t_end, least.burn_in)
         runaways = runaways + 1 if run.runs_away else 0
-        too_small = run.collapsed or (run.long_memory and not survey.size_is_fixed)
-        if run.settled and not too_small:
-            burn_in = max(least.burn_in, run.needed_burn_in)
-            return run, Shape(least.size, max(least.t_end, BURN_INS * burn_in), burn_in)
         if runaways == RUNAWAYS or (runaways > 1 and survey.pilot_is_over):
             raise no_ground_state(run)
         if runaways or not run.settled:
-            t_end *= 2
-            least = replace(least, t_end=t_end)
             _require_patience(survey, _unsettled(run))
-        elif survey.size_is_fixed:
-            raise ValueError(
-                f"n_particles={size:,} is too few: the population collapsed or died out. "
-                "Raise it, or leave it to be chosen."
-            )
-        else:
+        elif run.collapsed or (run.long_memory and not survey.size_is_fixed):
+            if survey.size_is_fixed:
+                raise ValueError(
+                    f"n_particles={size:,} is too few: the population collapsed or died out. "
+                    "Raise it, or leave it to be chosen."
+                )
+            _require_patience(survey, _too_small(run))
             size *= 4
             least = replace(least, size=size)
-            _require_patience(survey, _too_small(run))
+            continue
+        else:
+            # A slow change of state may not show in log Z yet, so wait for the state too.
+            waits = least.state_doublings and not _grows_exponentially(run)
+            burn_in = max(least.burn_in, run.needed_burn_in, run.state_burn_in if waits else 0.0)
+            if burn_in <= max(run.t_end / 2, run.trace.burn_in):
+                return run, replace(
+                    least, t_end=max(least.t_end, BURN_INS * burn_in), burn_in=burn_in
+                )
+            least = replace(least, state_doublings=least.state_doublings - 1)
+        size, t_end = max(size // 2, least.size), 2 * t_end
+        least = replace(least, t_end=t_end)
+
+
+def _grows_exponentially(run: Measurement) -> bool:
+    """Such a state has no limit, and a longer run may overflow."""
+    mean, variance = run.state
+    reach = np.sqrt(mean**2 + variance).max(axis=1)
+    return bool(reach[-1] > LARGEST_GROWTH * reach[len(reach) // 2] > 0)
 
 
 def _unsettled(run: Measurement) -> str:
@@ -92,8 +108,13 @@ def pilot(survey: Survey) -> tuple[float | None, Shape]:
     program = gauged(survey)
     dt = first_step(survey, program)
     dt, shape = _with_stable_step(survey, dt, Shape(size, FIRST_STEPS * dt))
-    if shape.burn_in > STEPS * dt and (longer := settled_step(survey, program, dt, shape.burn_in)) > dt:
-        return _with_stable_step(survey, longer, Shape(size, max(shape.t_end, FIRST_STEPS * longer)))
+    if (
+        shape.burn_in > STEPS * dt
+        and (longer := settled_step(survey, program, dt, shape.burn_in)) > dt
+    ):
+        return _with_stable_step(
+            survey, longer, Shape(size, max(shape.t_end, FIRST_STEPS * longer))
+        )
     return dt, shape
 
 
@@ -107,7 +128,8 @@ def _with_stable_step(survey: Survey, dt: float, least: Shape) -> tuple[float, S
 
 def _shape(survey: Survey, dt: float | None, least: Shape) -> Shape:
     """Rare events can hide from a small, short run, so a larger and longer one must bear it out."""
-    run, least = _with_settled_state(survey, dt, least)
+    least = replace(least, state_doublings=1 if survey.is_plain else STATE_DOUBLINGS)
+    run, least = sound_run(survey, dt, least.size, least.t_end, least)
     while True:
         size = least.size * (1 if survey.size_is_fixed else 4)
         larger, shape = sound_run(survey, dt, size, max(2 * run.t_end, least.t_end), least)
@@ -123,24 +145,6 @@ def _agree(small: Measurement, large: Measurement, aim: str) -> bool:
     expected = second.se**2 * large.exposure / small.exposure  # of the first one's variance
     variance = first.se**2 + unseen + (1e-9 * first.value) ** 2
     gap = first.value - second.value
-    return bool(expected <= NOISIER * variance and gap**2 <= SURPRISE**2 * (variance + second.se**2))
-
-
-def _with_settled_state(survey: Survey, dt: float | None, least: Shape) -> tuple[Measurement, Shape]:
-    """A slow change of state may not show in log Z at first, so wait for the state too."""
-    run, least = first = sound_run(survey, dt, least.size, least.t_end, least)
-    reach, longest = _reach(run), least.t_end * (2 if survey.is_plain else STATE_PATIENCE)
-    while run.state_burn_in > run.t_end / 2:
-        if _reach(run) > LARGEST_GROWTH * reach:  # the state has no limit, and may overflow
-            return first
-        if run.t_end >= longest:
-            return run, least
-        least = replace(least, t_end=max(least.t_end, 2 * run.t_end))
-        run, least = sound_run(survey, dt, least.size, least.t_end, least)
-    burn_in = max(least.burn_in, run.state_burn_in)
-    return run, Shape(least.size, max(least.t_end, BURN_INS * burn_in), burn_in)
-
-
-def _reach(run: Measurement) -> float:
-    mean, variance = run.state
-    return float(np.sqrt(mean**2 + variance).max())
+    return bool(
+        expected <= NOISIER * variance and gap**2 <= SURPRISE**2 * (variance + second.se**2)
+    )

@@ -94,5 +94,7 @@ class Survey:
 
 def _duration(seconds: float) -> str:
     units = {"years": 3.156e7, "days": 86400, "hours": 3600}
-    longer = [f" ({seconds / size:.3g} {unit})" for unit, size in units.items() if seconds > 2 * size]
+    longer = [
+        f" ({seconds / size:.3g} {unit})" for unit, size in units.items() if seconds > 2 * size
+    ]
     return f"{seconds:.3g} seconds{longer[0] if longer else ''}"

@@ -4,7 +4,6 @@ Effort grows in bounded rounds, so that little is spent on steps that prove too 
 into particles before time: a large population has little bias, and its lines do not merge.
 """
 
-
 import numpy as np
 
 from discretization import ModelError
@@ -48,9 +47,8 @@ class _Climb:
         ladder, levels = self.ladder, self.ladder.levels
         while levels[0].dt and len(levels) < levels_needed(ladder.declared_order):
             self._add_level()
-        for k, level in enumerate(levels):
-            if not level.runs:
-                self._spend(k, 0.0)
+        while empty := [k for k, level in enumerate(levels) if not level.runs]:
+            self._spend(empty[0], 0.0)
         if levels[0].dt and len(levels) < levels_needed(ladder.order(self.aim)):
             return self._add_level()
         self.survey.has_answer = True
@@ -131,6 +129,9 @@ class _Climb:
         unit = self.ladder.levels[0].dt or self.survey.unit
         t_end = unit * np.ceil(least.t_end * max(exposure / size / length, 1) / unit - 1e-9)
         run, self.least = sound_run(self.survey, level.dt, size, t_end, least)
+        if self.least.burn_in > 2 * least.burn_in:  # smaller runs may have missed a transient
+            for other in self.ladder.levels:
+                other.runs = [r for r in other.runs if 2 * r.trace.burn_in >= self.least.burn_in]
         level.runs.append(run)
 
     def _result(self, rule: Rule) -> LongRun:
