@@ -26,6 +26,8 @@ def runner(name: str, n_particles: int, n_steps: int, **options: Any) -> Callabl
         model = moran.FeynmanKac(process, POTENTIALS[name])
         return lambda: float(moran.simulate(model, times[-1], times=times, **options).log_z[-1])
     observation: Any = moran.Readings(lambda x, y: work.log_weight(x, y, NUMPY))
+    if work.log_weight is WORKLOADS["lorenz"].log_weight:
+        observation = moran.Readings.gaussian(lambda x: x[0], 1.0)
     if name == "kushner":
         observation = moran.ContinuousSensor(lambda x: x[0], 0.5, record="increments")
     return lambda: float(
