@@ -98,6 +98,9 @@ class Context:
             where += f", for the state {self.space.show(x)}"
         return ModelError(complaint(where, detail))
 
+    def all_finite(self, value: Value) -> Value:
+        return np.isfinite(value).all()
+
     def when(self, condition: Value, compute: Callable[[], Value], otherwise: Value) -> Value:
         """`compute() if condition else otherwise`."""
         return compute() if condition else otherwise

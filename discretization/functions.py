@@ -60,7 +60,7 @@ class ModelFunction:
         self.named: dict[str, inspect.Parameter] = {}
         if not callable(function):
             self.constant = real_array(function, f"{role} must be a function or numbers")
-            if not self._in_range(self.constant):
+            if not self._in_range(self.constant, Context(StateSpace())):
                 raise ValueError(f"{role} must be {self.range} and not NaN, but is {function!r}")
         elif not _from_library(function):
             self._read_signature(states + others, takes)
@@ -137,14 +137,14 @@ class ModelFunction:
         states = [space.unpack(state) for state in (x, *more)[: self.states]]
         value = context.call(self, states, list(more[max(self.states - 1, 0) :]), named)
         value = self._conform(value, space)
-        condition, size = self._in_range(value), np.size(value)
+        condition, size = self._in_range(value, context), np.size(value)
         detail = np.concatenate([np.ravel(value), x])
         complaint = lambda where, seen: self._complain(where, seen[:size], seen[size:])
         return context.require(value, condition, complaint, x, detail, implied=self.caught_later)
 
-    def _in_range(self, value: Value) -> Value:
+    def _in_range(self, value: Value, context: Context) -> Value:
         if self.range == "finite":
-            return np.all(np.abs(value) < np.inf)
+            return context.all_finite(value)
         return np.all(value < np.inf if self.range == "below +inf" else value > -np.inf)
 
     def _conform(self, value: Value, space: StateSpace, broadcast: bool = False) -> Value:
@@ -162,7 +162,7 @@ class ModelFunction:
         return np.reshape(value, -1 if self.shape == "state" else expected)[()]
 
     def _complain(self, where: str, value: np.ndarray, x: np.ndarray) -> str:
-        shown = value.tolist() if value.size > 1 else value[0]
+        shown = np.array2string(value, separator=", ", threshold=20) if value.size > 1 else value[0]
         if x.size and np.abs(x).max() > EXPLOSIVE:
             remedy = "The state has exploded: try a smaller dt, unless the process itself explodes."
         else:

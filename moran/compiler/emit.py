@@ -4,17 +4,20 @@ The vectors are explicit, so nothing depends on LLVM choosing to vectorise, and 
 carries a fast-math flag, so NaN and rounding behave as they do in NumPy.
 """
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from llvmlite import ir
 
 from moran.compiler import maths
-from moran.compiler.graph import Node, Table, in_order, rebuild
+from moran.compiler.graph import Node, Table, apply, in_order, input_node, rebuild
 from moran.compiler.operations import FROM_NUMPY, FROM_SCIPY
 
 F64, I64, I32, I1 = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
 ELEMENTS = {"real": F64, "mask": I1, "word": I64}
+MOST_INLINED = 16
 PRODUCT_ROWS = 8  # rows of a matrix product that are summed in registers together
 
 # fmt: off
@@ -34,12 +37,18 @@ COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
 
 
 def to_primitives(roots: Sequence[Node]) -> list[Node]:
-    """The same values, with exp, sin and their like spelled out and implied checks dropped."""
+    """The same values, with exp, sin and their like spelled out and implied checks dropped.
+
+    One that occurs many times is left whole, to be emitted once as a function.
+    """
     new: dict[Node, Node] = {}
-    for node in in_order(roots):
+    order = in_order(roots)
+    uses = Counter(node.op for node in order if all(arg.op != "constant" for arg in node.args))
+    for node in order:
         plain = rebuild(node, [new[arg] for arg in node.args])
         if plain.op in FROM_NUMPY or plain.op in FROM_SCIPY:
-            plain = maths.expand(plain)
+            if uses[plain.op] <= MOST_INLINED or any(arg.op == "constant" for arg in plain.args):
+                plain = maths.expand(plain)
         elif plain.op == "check" and plain.value.implied:
             plain = plain.args[0]
         new[node] = plain
@@ -106,10 +115,10 @@ class Emitter:
         builder: ir.IRBuilder,
         width: int,
         read: Callable[[Node], ir.Value],
-        locate: Callable[[Table], tuple[ir.Value, ir.Value]] | None = None,
+        tables: Mapping[Table, tuple[ir.Value, ir.Value]] | None = None,
     ) -> None:
-        """`read` gives an input's vector; `locate` a table's address and its last index."""
-        self.builder, self.width, self.read, self.locate = builder, width, read, locate
+        """`read` gives an input's vector; `tables` are those that arrive at run time."""
+        self.builder, self.width, self.read, self.tables = builder, width, read, tables or {}
         self.values: dict[Node, Any] = {}
         self.active = self.constant(True, "mask")  # the lanes that loops and checks attend to
         self.failed = self.constant(False, "mask")
@@ -164,10 +173,37 @@ class Emitter:
                 return self.gather(node.value, args[0])
             case "product":
                 return self.product(node.value, args)
-        raise AssertionError(f"no instruction for {op}")
+            case "all_finite":  # 0 * x is NaN unless x is finite
+                total = zero = self.constant(0, "real")
+                for arg in args:
+                    total = call_intrinsic(builder, "fmuladd", [zero, arg, total])
+                return builder.fcmp_ordered("==", total, zero)
+        return builder.call(self.function_for(op, len(args)), args)
+
+    def function_for(self, op: str, count: int) -> ir.Function:
+        module, name, vector = self.builder.module, f"vector_{op}", self.vector("real")
+        if name not in module.globals:
+            function = ir.Function(module, ir.FunctionType(vector, [vector] * count), name)
+            function.linkage = "internal"
+            builder = ir.IRBuilder(function.append_basic_block())
+            value = maths.expand(apply(op, *(input_node("argument", k) for k in range(count))))
+            inner = Emitter(builder, self.width, lambda node: function.args[node.value[1]])
+            builder.ret(inner.emit([value])[0])
+        return module.globals[name]
+
+    def locate(self, table: Table) -> tuple[ir.Value, ir.Value]:
+        """A table's address and its last index. The maths' own tables become part of the code."""
+        if table in self.tables:
+            return self.tables[table]
+        data = bytearray(table.values.tobytes())
+        module, name = self.builder.module, f"table_{hashlib.sha256(data).hexdigest()}"
+        if name not in module.globals:
+            stored = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), len(data)), name)
+            stored.initializer, stored.align = stored.value_type(data), 8
+            stored.linkage, stored.global_constant = "internal", True
+        return module.globals[name].bitcast(F64.as_pointer()), F64(table.values.size - 1.0)
 
     def gather(self, table: Table, index: ir.Value) -> ir.Value:
-        assert self.locate
         builder = self.builder
         address, last = self.locate(table)
         zero, last = self.constant(0, "real"), splat(builder, last, self.width)
@@ -181,7 +217,6 @@ class Emitter:
         return result
 
     def product(self, table: Table, vector: list[ir.Value]) -> list[ir.Value]:
-        assert self.locate
         builder, (rows, columns) = self.builder, table.values.shape
         matrix = self.locate(table)[0]
         current = builder.block

@@ -69,7 +69,8 @@ class _Source:
     def __init__(self, update: Update) -> None:
         self.update = update
         order = in_order(update.roots)
-        self.tables = _tables_of(order)
+        found = dict.fromkeys(node.value for node in order if isinstance(node.value, Table))
+        self.tables = {table: k for k, table in enumerate(found)}
         place = {node: k for k, node in enumerate(order)}
 
         def describe(node: Node) -> Any:
@@ -96,18 +97,12 @@ class _Source:
         return isinstance(other, _Source) and self.key == other.key
 
 
-def _tables_of(nodes: Sequence[Node], known: Sequence[Table] = ()) -> dict[Table, int]:
-    found = [*known, *(node.value for node in nodes if isinstance(node.value, Table))]
-    return {table: k for k, table in enumerate(dict.fromkeys(found))}
-
-
 def compile_update(update: Update) -> Kernel:
     """The kernel for `update`. Code that was compiled lately is reused."""
     source = _Source(update)
     tables = list(source.tables)
     with _llvm_lock:
-        address, engine, own_tables = _compile(source)
-    tables += own_tables
+        address, engine = _compile(source)
     directory = np.empty((len(tables), 2))
     directory.view(np.uint64)[:, 0] = [table.values.ctypes.data for table in tables]
     directory[:, 1] = [table.values.size - 1 for table in tables]
@@ -115,10 +110,9 @@ def compile_update(update: Update) -> Kernel:
 
 
 @lru_cache(maxsize=256)
-def _compile(source: _Source) -> tuple[int, Any, list[Table]]:
-    update, given = source.update, len(source.tables)
+def _compile(source: _Source) -> tuple[int, Any]:
+    update, tables = source.update, source.tables
     roots = emit.to_primitives(update.roots)
-    tables = _tables_of(in_order(roots), list(source.tables))
     del source.update, source.tables  # the cache must not keep a user's data alive
     module = _module(dict(zip(update.rows, roots)), roots[-1], update.noise, tables)
     llvm.initialize_native_target()
@@ -128,7 +122,7 @@ def _compile(source: _Source) -> tuple[int, Any, list[Table]]:
     )
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(str(module)), machine)
     engine.finalize_object()
-    return engine.get_function_address("kernel"), engine, list(tables)[given:]
+    return engine.get_function_address("kernel"), engine
 
 
 def _shared(order: Sequence[Node]) -> list[Node]:
@@ -175,7 +169,7 @@ def _module(
         )
         return builder.inttoptr(builder.bitcast(address, I64), POINTER), last
 
-    emitter = emit.Emitter(builder, width, read, locate)
+    emitter = emit.Emitter(builder, width, read, {table: locate(table) for table in tables})
     emitter.emit(_shared(order))
 
     def one_vector(first: ir.Value, _: list[ir.Value]) -> list[ir.Value]:

@@ -12,6 +12,7 @@ import numpy as np
 _DEFINED_HERE: dict[str, Callable[..., Any]] = {
     "select": np.where,
     "fma": lambda a, b, c: a * b + c,
+    "all_finite": lambda *reals: np.isfinite(np.broadcast_arrays(*reals)).all(axis=0),
     "mask_to_real": lambda mask: np.asarray(mask, np.float64),
     "real_bits": lambda real: np.asarray(real, np.float64).view(np.uint64),
     "bits_to_real": lambda word: np.asarray(word, np.uint64).view(np.float64),
@@ -39,7 +40,7 @@ FROM_NUMPY = frozenset({
 })
 FROM_SCIPY = frozenset({"gammaln", "digamma", "trigamma", "erf", "erfc", "log_ndtr", "ndtri"})
 MASK_VALUED = frozenset({
-    "less", "less_equal", "equal", "not_equal", "word_equal",
+    "less", "less_equal", "equal", "not_equal", "word_equal", "all_finite",
     "logical_and", "logical_or", "logical_xor", "logical_not",
 })
 # fmt: on

@@ -11,7 +11,7 @@ import numpy as np
 from discretization.context import Context, Value
 from discretization.functions import ModelFunction, Vectorized
 from moran.compiler import tracing
-from moran.compiler.graph import Check, Node, select
+from moran.compiler.graph import Check, Node, apply, select
 from moran.compiler.staging.plain_calls import plain_call
 from moran.compiler.staging.verification import Call, Recording
 from moran.compiler.tracing import Refusal, Untraceable, as_mask, as_real, unwrap, wrap
@@ -89,6 +89,9 @@ class TracedContext(Context):
         holds = as_mask(unwrap(condition).item())
         nodes[k] = tracing.require(nodes[k], holds, Check(error, implied), details)
         return shaped(nodes, np.shape(value))
+
+    def all_finite(self, value: Value) -> Value:
+        return wrap(apply("all_finite", *real_nodes(value)))
 
     def when(self, condition: Value, compute: Callable[[], Value], otherwise: Value) -> Value:
         mask = as_mask(unwrap(condition).item())

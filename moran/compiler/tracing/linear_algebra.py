@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from moran.compiler.graph import Check, Node, matrix_product
+from moran.compiler.graph import ONE, UNROLLED_PRODUCTS, Check, Node, matrix_product, rebuild
 from moran.compiler.tracing import constants, reductions
 from moran.compiler.tracing.errors import Untraceable
 from moran.compiler.tracing.paths import require, spend
@@ -35,6 +35,30 @@ def _constant_times(matrix: np.ndarray, array: Array) -> Array:
     return Array(product.reshape(len(matrix), *array.shape[1:]), dtype)
 
 
+def _scaled_constant_times(a: Array, vector: Array) -> Array | None:
+    """`a @ vector` as a loop, if `a` is a constant matrix with its rows or its columns scaled."""
+    matrix, scales, checks = np.ones(a.shape), np.empty(a.shape, object), []
+    for place, node in np.ndenumerate(a.nodes):
+        while node.op == "check":
+            checks.append(node)
+            node = node.args[0]
+        parts = sorted(node.args, key=lambda arg: arg.op != "constant")
+        if node.op == "constant":
+            matrix[place], node = node.value, ONE
+        elif node.op == "multiply" and parts[0].op == "constant":
+            matrix[place], node = parts[0].value, parts[1]
+        scales[place] = node
+    if (scales == scales[:1]).all():
+        product = _constant_times(matrix, Array(scales[0]) * vector)
+    elif (scales == scales[:, :1]).all():
+        product = Array(scales[:, 0]) * _constant_times(matrix, vector)
+    else:
+        return None
+    for check in checks:
+        product.nodes[0] = rebuild(check, [product.nodes[0], *check.args[1:]])
+    return product
+
+
 def matmul(a: Any, b: Any) -> Any:
     left, right = constants.known(a), constants.known(b)
     if left is not None and right is not None:
@@ -48,6 +72,9 @@ def matmul(a: Any, b: Any) -> Any:
         if right is not None and b.ndim == 2:
             return _constant_times(right.T, a.T).T
     a, b = as_array(a), as_array(b)
+    large = a.size > UNROLLED_PRODUCTS and (a.ndim, b.ndim, a.dtype) == (2, 1, REAL)
+    if large and (product := _scaled_constant_times(a, b)) is not None:
+        return product
     if b.ndim == 1:
         return _total(a * b, -1)
     return _total(a[..., None] * (b if a.ndim == 1 else b[..., None, :, :]), -2)
