@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from validation.report import tally, write_report
+from validation.page import tally, write_report
 from validation.runner import find, judge_all
 from validation.tables import tables
 

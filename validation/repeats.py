@@ -1,0 +1,68 @@
+"""Many independent runs, and what they say of an estimator."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from discretization import DiscreteModel
+from discretization.model import Occasion
+from moran import ReliabilityWarning
+from moran.engine.program import Outputs, Program
+from moran.engine.run import Run
+from moran.selection import rule_from
+from validation.findings import Estimate
+
+
+def over_seeds(
+    call: Callable[..., xr.Dataset], count: int, names: Sequence[str], **options: Any
+) -> dict[str, np.ndarray]:
+    """The named variables for seeds 0, 1, ..., stacked. Runs that warn count like any other."""
+    with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
+        results = (call(seed=seed, threads=1, **options) for seed in range(count))
+        rows = [[result.variables[name].values for name in names] for result in results]
+    return {name: np.array(column) for name, column in zip(names, zip(*rows))}
+
+
+def final_populations(
+    model: DiscreteModel, n_steps: int, n_particles: int, selection: Any, count: int, seed: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """States (run, component, particle) and weights (run, particle), whose mean is Z.
+
+    It drives the engine directly: for a tiny population, a public call costs ten times as much.
+    """
+    staging = model.in_steps(Occasion(0.0, [[n_steps]]))
+    program = Program(staging, Outputs(), True, "t = {:g}".format)
+    schedule, rule = program.schedule(np.array([n_steps])), rule_from(selection)
+    states, weights = [], []
+    for own_seed in np.random.SeedSequence(seed).spawn(count):
+        run = Run(program, schedule, n_particles, rule, own_seed)
+        run.advance()
+        population = run.population
+        states.append(population.state.copy())
+        weights.append(np.exp(population.log_weight + population.record["log_offset"]))
+    return np.array(states), np.array(weights)
+
+
+def average(name: str, draws: np.ndarray, exact: Any, bias: float = 0.0) -> Estimate:
+    """The mean of independent draws."""
+    return Estimate(name, draws.mean(), draws.std(ddof=1) / np.sqrt(len(draws)), exact, bias)
+
+
+def reported(
+    result: xr.Dataset, name: str, exact: Any, label: str = "", bias: float = 0.0
+) -> Iterator[Estimate]:
+    """Each entry of a variable, with the standard error that the call gave it."""
+    values, errors = result[name].values, result[f"{name}_se"].values
+    truths = np.broadcast_to(exact, values.shape)
+    for index in np.ndindex(values.shape):
+        title = f"{name}{list(index) if index else ''}{label and ', '}{label}"
+        yield Estimate(title, values[index], errors[index], truths[index], bias)
+
+
+def coverage(runs: dict[str, np.ndarray], name: str, exact: Any) -> float:
+    """How often 1.96 standard errors reach the exact value, among the runs that gave one."""
+    errors, se = np.abs(runs[name] - np.asarray(exact)), runs[f"{name}_se"]
+    return float(np.mean((errors <= 1.96 * se)[np.isfinite(se)]))
