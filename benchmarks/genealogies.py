@@ -1,0 +1,35 @@
+"""What `keep="paths"` costs in time and memory, with a report at every step."""
+
+import subprocess
+import sys
+
+from benchmarks.driver import time_moran
+from benchmarks.harness import ROOT, markdown_table
+
+PEAK = """
+import resource
+from benchmarks.driver import runner
+runner("volatility", {n}, {steps}, keep="paths")()
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+"""
+
+
+def report(particle_steps: int = 50_000_000, long_run: int = 100_000) -> str:
+    rows = []
+    for name in ("volatility", "kushner"):
+        for n in (1000, 10_000, 100_000):
+            steps = particle_steps // n
+            plain, kept = (time_moran(name, n, steps, keep=keep)[0] for keep in (None, "paths"))
+            rows.append([name, n, steps, plain, kept, kept / plain])
+    script = PEAK.format(n=10_000, steps=long_run)
+    peak = float(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT))
+    header = ["Workload", "N", "Steps", "Summaries", "With paths", "Ratio"]
+    return (
+        f"Nanoseconds per particle-step.\n\n{markdown_table(header, rows)}\n\n"
+        f"With 10,000 particles over {long_run:,} steps of the volatility filter, the whole process "
+        f"peaks at {peak:,.0f} MiB."
+    )
+
+
+if __name__ == "__main__":
+    print(report())

@@ -1,0 +1,73 @@
+"""Smoothing an AR(1) signal, against the linear-cost smoother of particles at equal error."""
+
+import json
+import subprocess
+import time
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+import moran
+from benchmarks.harness import ROOT, environment, markdown_table
+from discretization import exact
+
+MEMORY, SIGMA, NOISE = 0.9, 0.5, 1.0
+SIGNAL = moran.Diffusion(lambda x: (MEMORY - 1) * x, SIGMA, stats.norm())
+READINGS = moran.Readings.gaussian(lambda x: x, NOISE)
+
+
+def _peer(ys: np.ndarray, n: int, runs: int) -> list:
+    case = {
+        "ys": ys.tolist(),
+        "memory": MEMORY,
+        "sigma": SIGMA,
+        "noise": NOISE,
+        "n": n,
+        "runs": runs,
+    }
+    command = [environment("particles"), "-m", "benchmarks.peers.smoother"]
+    done = subprocess.run(
+        command, input=json.dumps(case), cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True
+    )
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _ours(data: tuple, n: int, runs: int, **options: Any) -> list:
+    def run(seed: int) -> tuple[float, np.ndarray]:
+        start = time.perf_counter()
+        found = moran.smooth(
+            SIGNAL, READINGS, data, t_start=0, dt=1, n_particles=n, seed=seed, **options
+        )
+        return time.perf_counter() - start, found.x_mean.values
+
+    return [run(seed) for seed in range(runs + 1)][1:]
+
+
+def report(sizes: tuple[int, ...] = (1000, 10_000, 100_000), length: int = 300) -> str:
+    times = np.arange(length)
+    data = times, moran.synthetic_data(SIGNAL, READINGS, times, dt=1, seed=0).y.values
+    linear = exact.LinearModel(MEMORY - 1, SIGMA, 0.0, 1.0)
+    truth = exact.kalman_smoother(linear, 1.0, NOISE, data, t_start=0, dt=1).x_mean.values
+    rows = []
+    for n in sizes:
+        runs, costs = 10 if n <= 10_000 else 3, []
+        for name, found in {
+            "particles, backward Metropolis": _peer(data[1], n, runs),
+            'moran, method="backward"': _ours(data, n, runs, method="backward"),
+            "moran, default": _ours(data, n, runs),
+        }.items():
+            seconds, means = zip(*found)
+            error = float(np.mean((np.array(means) - truth) ** 2))
+            costs.append(min(seconds) * error)
+            rows.append([name, n, min(seconds) * 1e3, error * n, costs[0] / costs[-1]])
+    header = ["Smoother", "N", "ms", "N x squared error", "Times as fast at equal error"]
+    return (
+        f"Smoothed means of an AR(1) signal at {length} readings. The last column compares time "
+        "multiplied by mean squared error. Our times include standard errors, which the peer "
+        f"does not give.\n\n{markdown_table(header, rows)}"
+    )
+
+
+if __name__ == "__main__":
+    print(report())
