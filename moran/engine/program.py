@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from discretization.context import Field, Value
+from discretization.detours import Steered
 from discretization.path_sums import PARTNERS, Predecessor, Term, backward_average
 from discretization.schedule import AVERAGE, REPORT, Item, Schedule
 from discretization.stages import NOT_AT_ALL, SILENTLY, SUDDENLY, Stage, Staging, Visits
@@ -20,7 +21,6 @@ from moran.compiler.graph import ZERO, Node, in_order, input_node
 from moran.compiler.kernel import Kernel, Noise, Update, compile_update
 from moran.compiler.staging.context import TracedContext, shaped
 from moran.compiler.staging.tracer import Formula, Tracer, inputs
-from moran.estimators.steering import Steered
 
 Moment = Literal["predicted", "filtered", "updated"]  # before the readings, after them, after G_n
 
@@ -108,9 +108,12 @@ class Program:
         self.detour: list[Item] = []  # what stands in for the move at steered steps
         if isinstance(staging, Steered) and staging.opening:
             self.opening = [self._add_visits(staging.opening)]
-        if isinstance(staging, Steered) and (detour := staging.detour):
-            move = partial(self._move_with_sums, detour.move.stage, staging.detour_log_density)
-            self.detour = [self._add_visits(detour.look_ahead), self._add_visits(detour.move, move)]
+        for detour in staging.detours if isinstance(staging, Steered) else ():
+            move = partial(self._move_with_sums, detour.move.stage, detour.log_density)
+            self.detour += [
+                self._add_visits(detour.look_ahead),
+                self._add_visits(detour.move, move),
+            ]
         self.n_copied = self.n_channels
         weigh = staging.weigh
         self.weigh = None if weigh is None else self._add(self._formula(weigh), weigh)
@@ -179,8 +182,8 @@ class Program:
         items += [*report("predicted"), *self.readings, *report("filtered"), *self.after_readings]
         if self.weigh is not None:
             items.append(Item(self.weigh, end=end + ("updated" in moments)))
-        steered = self.detour[0].steps if self.detour else None
-        unsteered = None if steered is None else np.delete(np.arange(end), steered)
+        steered = [item.steps for item in self.detour if item.steps is not None]
+        unsteered = np.delete(np.arange(end), np.concatenate(steered)) if steered else None
         items += [*report("updated"), *self.detour, Item(self.move, unsteered, end=end)]
         return Schedule(self.staging.grid, list(self.staging.held.values()), items)
 

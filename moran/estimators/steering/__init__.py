@@ -3,27 +3,27 @@
 A Gaussian filter runs ahead of the particles (`legs`). It is deterministic, and only advises. Where
 it predicts that a reading will leave few particles with weight, it linearises the leg from the
 reading before and runs back along it, which gives each step a look-ahead: roughly, the likelihood
-of the coming reading given the state (`factors`). Selection then favours the particles with a good
+of the coming reading given the state (`advice`). Selection then favours the particles with a good
 look-ahead, and each step's noise is drawn given it (`tilt`). The weights correct for both exactly,
 so poor advice can cost variance, but never adds bias.
 
-What is done on a leg depends on the model and on the data up to the leg's end, and not on the seed.
+Some readings cannot be reached within their own leg, as when an outlier follows a short gap. In a
+record that has such readings, the look-ahead may start a few readings earlier. In any other, what is
+done on a leg depends on no data past its end. Nothing depends on the seed.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from discretization.detours import Steered
 from discretization.records import Observed
 from discretization.stages import Staging
-from moran.estimators.steering.plan import plan
+from moran.estimators.steering.plan import memento_from, plan
 from moran.estimators.steering.probes import probes_of
-from moran.estimators.steering.records import Steered, memento_of
 from moran.estimators.steering.start import start_of
 from moran.estimators.steering.tilt import detour_of, opening_of
 from moran.models.readings import GaussianRecord
-
-__all__ = ["Steered", "memento_of", "steered"]
 
 
 def steered(
@@ -46,11 +46,19 @@ def steered(
     probes = probes_of(staging, records)
     if probes is None:
         return staging
-    law, draw = start_of(staging, probes.tracer) if memento is None else (memento, None)
-    found = plan(staging, records, probes, law)
+    draw = None
+    if memento is None:
+        law, draw = start_of(staging, probes.tracer)
+        memento = memento_from(law)
+    found = plan(staging, records, probes, memento, opens=draw is not None)
     return Steered(
         **vars(staging),
-        opening=None if draw is None or found.first is None else opening_of(draw, found.first),
-        detour=detour_of(staging.move, found.steps, found.ahead) if len(found.steps) else None,
-        memento=found.law,
+        opening=opening_of(draw, found.opening, probes.affine) if draw and found.opening else None,
+        detours=[detour_of(staging, aims, probes.affine) for aims in found.detours],
+        memento=found.memento,
     )
+
+
+def memento_of(staging: Staging) -> np.ndarray:
+    """What `steered` needs to carry on from the end of this run; empty if it steers nothing."""
+    return staging.memento if isinstance(staging, Steered) else np.empty((0, 0))

@@ -13,34 +13,28 @@ import numba
 import numpy as np
 
 from moran.compiler import kernel, lanes
+from moran.estimators.steering.advice import advise, is_sharp, pull_through
 from moran.estimators.steering.factors import (
     Array,
+    clear,
     condition,
     copy,
-    evidence,
     inner,
     is_finite,
     pull,
     push,
-    surviving_share,
 )
 from moran.estimators.steering.linearise import linearise_readings, linearise_step
+from moran.estimators.steering.rehearsal import rehearse
 
-# Effective shares of the population. Steer if a reading would leave less than the first; and start
-# at the last step whose look-ahead leaves more than the second.
-SHARP, FLAT = 0.1, 0.9
-WORTHWHILE = 1.5  # the least gain in that share for which a leg is steered
-PASSES, SENSOR_PASSES = 3, 3  # of linearising about the law given the reading
-# A surprise this much above its mean may be the fault of a non-linear model's Gaussian filter.
-CREDIBLE_SURPRISE = 6.0
+PASSES = 3  # of linearising about the law given the reading
 
 
 class Work(NamedTuple):
     """Some consecutive legs, whose steps are counted from the start of the first."""
 
     kernels: Array
-    parameters: int  # an address, as are `noise`, `rows` and `reading_rows`
-    noise: int
+    parameters: int  # an address, as are `rows` and `reading_rows`
     n_normals: int
     affine: bool
     rows: int
@@ -51,22 +45,33 @@ class Work(NamedTuple):
     reading_kernels: Array
     reading_rows: int
     reading_bytes: int
-    opens: bool  # whether the first leg starts the run
-    # Results. `law` comes in as the law at the start.
-    law: Array
-    steered: Array  # for each step
-    table: Array  # for each steered step, the look-ahead at its end, and the log of its scale
-    scales: Array
-    first: Array  # the look-ahead at the start of the run, or NaN if it is not worth drawing by
-    # Working space; the first four have an entry for each step of a leg.
+    first_new: int  # the legs before this one have had their advice
+    longest: int  # the most steps that a look-ahead may span
+    opens: bool  # whether the first leg starts from a state that can be drawn afresh
+    law: Array  # at the start; it becomes the law at the end
+    alerts: Array  # at each bound, for how many more readings `advice` is on the alert
+    # The advice. Entry n is for the step that ends at n, and entry 0 for the first state.
+    n_aims: Array
+    near_table: Array  # look-aheads to the coming reading...
+    near_scales: Array
+    far_table: Array  # ...and to it and some later ones
+    far_scales: Array
+    # Entry n + leg is for time n within that leg, so where two legs meet, each has its own.
     laws: Array
     maps: Array
     noises: Array
-    ahead: Array
-    volumes: Array
+    near: Array
+    near_volumes: Array
+    far: Array
+    far_volumes: Array
+    # Working space.
     given: Array
     probed: Array
     lanes: Array
+    noise: Array
+    members: Array
+    member_noise: Array
+    draws: Array
     log_weight: Array
     reach: Array
     pivots: Array
@@ -74,91 +79,83 @@ class Work(NamedTuple):
 
 
 @inner
-def _predict(w: Any, first: int, length: int, again: bool) -> bool:
-    """Fill `laws`. On going `again`, linearise about the law given the coming reading."""
-    for n in range(length):
-        copy(w.laws[n], w.given)
-        if again:
-            condition(w.given, w.ahead[n], w.spare)
-        if not linearise_step(w, first + n, w.given, w.maps[n], w.noises[n]):
+def _predict(w: Any, leg: int) -> bool:
+    """Fill a leg's `laws`, `maps` and `noises`."""
+    for n in range(w.bounds[leg] + leg, w.bounds[leg + 1] + leg):
+        if not linearise_step(w, n - leg, w.laws[n], w.maps[n], w.noises[n]):
             return False
         push(w.laws[n], w.maps[n], w.noises[n], w.laws[n + 1], w.spare)
-    return is_finite(w.laws[length])
+    return is_finite(w.laws[w.bounds[leg + 1] + leg])
 
 
 @inner
-def _refine_readings(w: Any, leg: int, length: int) -> bool:
-    """Linearise the readings anew, about the law that their present factor gives."""
-    copy(w.laws[length], w.given)
-    condition(w.given, w.ahead[length], w.spare)
-    return linearise_readings(w, leg, w.given, True, w.ahead[length])
+def _judge(w: Any, leg: int) -> bool:
+    """Put the factor of a leg's readings at the end of `near`, and say whether they are sharp."""
+    end = w.bounds[leg + 1] + leg
+    if not linearise_readings(w, leg, w.laws[end], 0.0, w.near[end]):
+        clear(w.near[end])
+    sharp = is_sharp(w, leg)
+    if not w.affine:
+        linearise_readings(w, leg, w.laws[end], 1.0, w.near[end])
+    return sharp
 
 
 @inner
-def _look_back(w: Any, leg: int, length: int) -> bool:
-    """Fill `ahead` and `volumes`, from the factor of the readings at the end."""
-    for again in range(1 if w.affine else PASSES):
-        if again and not _predict(w, w.bounds[leg], length, again > 0):
+def _condition_on_look_ahead(w: Any, n: int) -> None:
+    copy(w.laws[n], w.given)
+    condition(w.given, w.near[n], w.spare)
+
+
+@inner
+def _relinearise(w: Any, leg: int) -> bool:
+    """Go back along a leg, and fit the model afresh where the steered particles will be."""
+    end = w.bounds[leg + 1] + leg
+    for _ in range(PASSES):
+        _condition_on_look_ahead(w, end)
+        if not linearise_readings(w, leg, w.given, 1.0, w.near[end]):
             return False
-        for _ in range(0 if w.affine else SENSOR_PASSES):
-            if not _refine_readings(w, leg, length):
+    for n in range(end - 1, w.bounds[leg] + leg - 1, -1):
+        clear(w.near[n])
+        for _ in range(PASSES):
+            _condition_on_look_ahead(w, n)
+            if not linearise_step(w, n - leg, w.given, w.maps[n], w.noises[n]):
                 return False
-        w.volumes[length] = 0.0
-        for n in range(length - 1, -1, -1):
-            volume = pull(w.ahead[n + 1], w.maps[n], w.noises[n], w.ahead[n], w.spare)
-            w.volumes[n] = w.volumes[n + 1] + volume
-    return is_finite(w.ahead[0]) and w.volumes[0] < np.inf
-
-
-@inner
-def _steer(w: Any, leg: int, length: int) -> None:
-    """Enter a leg in the table, with its look-aheads scaled to have mean 1 under the prediction."""
-    unsteered = share = surviving_share(w.ahead[length], w.laws[length], w.spare)
-    start = length
-    while start > 0 and share <= FLAT:
-        start -= 1
-        share = surviving_share(w.ahead[start], w.laws[start], w.spare)
-    if w.opens and leg == 0 and share < 0.5:
-        copy(w.ahead[0], w.first)
-    if not share > WORTHWHILE * unsteered and not (leg == 0 and is_finite(w.first)):
-        return
-    volume, surprise = evidence(w.ahead[start], w.laws[start], 1.0, w.spare)
-    if not w.affine:  # or the scale could be so large that no particle stays unsteered
-        surprise = min(surprise, w.ahead.shape[1] + CREDIBLE_SURPRISE)
-    for n in range(start, length):
-        step = w.bounds[leg] + n
-        w.steered[step] = True
-        copy(w.ahead[n + 1], w.table[step])
-        w.scales[step] = volume + surprise / 2 + w.volumes[start] - w.volumes[n + 1]
+            pull(w.near[n + 1], w.maps[n], w.noises[n], w.near[n], w.spare)
+    return True
 
 
 @inner
 def _cross(w: Any, leg: int) -> None:
     """Where the model refuses the filter's states, the law stays as it was, and nobody is steered."""
-    length = w.bounds[leg + 1] - w.bounds[leg]
-    predicted, factor = w.laws[length], w.ahead[length]
-    copy(w.law, w.laws[0])
-    usable = _predict(w, w.bounds[leg], length, length < 0)
+    start, end = w.bounds[leg] + leg, w.bounds[leg + 1] + leg
+    read, new = w.first_readings[leg + 1] > w.first_readings[leg], leg >= w.first_new
+    if new:
+        w.alerts[leg + 1] = max(w.alerts[leg] - read, 0)
+    copy(w.law, w.laws[start])
+    usable = _predict(w, leg)
+    sharp = usable and _judge(w, leg)
+    if not usable or (sharp and not w.affine):
+        usable = rehearse(w, leg) and is_finite(w.laws[end])
+        if not usable:
+            copy(w.law, w.laws[end])
+        usable = sharp = _judge(w, leg) and usable and _relinearise(w, leg)
     if not usable:
-        copy(w.law, predicted)
-    copy(predicted, w.law)
-    if not linearise_readings(w, leg, predicted, length < 0, factor):
-        return
-    sharp = usable and surviving_share(factor, predicted, w.spare) < SHARP
-    if not w.affine:
-        linearise_readings(w, leg, predicted, length >= 0, factor)
-    if sharp and _look_back(w, leg, length):
-        _steer(w, leg, length)
-    condition(predicted, factor, w.spare)
-    if is_finite(predicted):
-        copy(predicted, w.law)
+        w.maps[start, 0, 0] = np.nan  # so that no later look-ahead comes this way
+    if sharp and new and pull_through(w, leg, w.near, w.near_volumes):
+        advise(w, leg)
+    _condition_on_look_ahead(w, end)
+    if is_finite(w.given):
+        copy(w.given, w.law)
 
 
 @cache
 def crossing() -> Any:
     """The compiled function that takes a `Work` through all of its legs."""
     # Numba's cache watches one file, but also the closure of what it compiles.
-    sources = [Path(__file__).with_name(f"{name}.py") for name in ("factors", "linearise")]
+    sources = [
+        Path(__file__).with_name(f"{name}.py")
+        for name in ("advice", "factors", "linearise", "rehearsal")
+    ]
     sources += [Path(str(module.__file__)) for module in (kernel, lanes)]
     version = int(hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:15], 16)
 

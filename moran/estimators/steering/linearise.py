@@ -17,6 +17,19 @@ ADDRESS, TABLES, OUTPUTS = range(3)  # columns of the table of kernels, whose fi
 
 
 @inner
+def run_kernel(w: Any, kernel: int, row: int, states: Array, noise: Array) -> bool:
+    """Apply a kernel to the columns of `states`, in place. False if one of its checks fails."""
+    width = states.shape[1]
+    for i in range(width):
+        w.log_weight[i] = 0.0
+    arguments = (
+        *(np.int64(states.ctypes.data), width, np.int64(w.log_weight.ctypes.data), width),
+        *(np.int64(noise.ctypes.data), width, row, w.parameters, w.kernels[kernel, TABLES]),
+    )
+    return not call_kernel(w.kernels[kernel, ADDRESS], arguments)
+
+
+@inner
 def _try(w: Any, kernel: int, row: int, law: Array) -> bool:
     """Run a kernel at the mean in lane 0, and either side of it along each axis in lanes 1, 2, ...
 
@@ -25,8 +38,6 @@ def _try(w: Any, kernel: int, row: int, law: Array) -> bool:
     size, lanes = law.shape[0], w.lanes
     width = lanes.shape[1]
     for shrink in SHRINKS:
-        for i in range(width):
-            w.log_weight[i] = 0.0
         for k in range(size):
             mean, spread = law[k, size], REACH * np.sqrt(max(law[k, k], 0.0))
             w.reach[k] = max(shrink * spread, 1e-8 * abs(mean), 1e-100)
@@ -34,11 +45,7 @@ def _try(w: Any, kernel: int, row: int, law: Array) -> bool:
                 lanes[k, i] = mean
             lanes[k, 2 * k + 1] += w.reach[k]
             lanes[k, 2 * k + 2] -= w.reach[k]
-        arguments = (
-            *(np.int64(lanes.ctypes.data), width, np.int64(w.log_weight.ctypes.data), width),
-            *(w.noise, width, row, w.parameters, w.kernels[kernel, TABLES]),
-        )
-        if not call_kernel(w.kernels[kernel, ADDRESS], arguments):
+        if run_kernel(w, kernel, row, lanes, w.noise):
             return True
     return False
 
@@ -64,7 +71,7 @@ def linearise_step(w: Any, step: int, law: Array, linear: Array, noise: Array) -
     for i in range(size):
         kept = not w.zeroed[step] >> i & 1
         at[i, i], at[i, size] = law[i, i] * kept, law[i, size] * kept
-    if not _try(w, 0, w.rows + step * w.row_bytes, at):
+    if not _try(w, np.int64(0), w.rows + step * w.row_bytes, at):
         return False
     for i in range(size):
         for j in range(i + 1):
@@ -80,9 +87,9 @@ def linearise_step(w: Any, step: int, law: Array, linear: Array, noise: Array) -
 
 
 @inner
-def linearise_readings(w: Any, leg: int, law: Array, wary: bool, factor: Array) -> bool:
-    """The factor of the readings that end a leg. If `wary`, a sensor's bend counts as noise."""
-    size, row, count = law.shape[0], w.spare[0, 0], 0
+def linearise_readings(w: Any, leg: int, law: Array, wary: float, factor: Array) -> bool:
+    """The factor of the readings that end a leg. With `wary` 1, a sensor's bend is noise."""
+    size, row, count = law.shape[0], w.spare[0, 0], np.int64(0)
     clear(factor)
     for reading in range(w.first_readings[leg], w.first_readings[leg + 1]):
         kernel = w.reading_kernels[reading]

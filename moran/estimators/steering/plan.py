@@ -9,73 +9,121 @@ from discretization.context import Context
 from discretization.schedule import Schedule
 from discretization.stages import Staging
 from moran.compiler.kernel import LANES
+from moran.estimators.steering.advice import MOST_LEGS
+from moran.estimators.steering.aims import MEDIAN_WORD, Aims
 from moran.estimators.steering.legs import Work, crossing
 from moran.estimators.steering.probes import Probes
-from moran.estimators.steering.records import MEDIAN_WORD
+from moran.estimators.steering.rehearsal import MEMBERS, standard_draws
 from moran.models.readings import GaussianRecord
 
-BATCH = 1 << 20  # numbers in the laws of one batch of steps; a longer leg is steered near its end
+BATCH = 1 << 19  # numbers in the laws of one batch of steps; a longer leg is steered near its end
 
 
 class Plan(NamedTuple):
-    steps: np.ndarray  # those that are steered
-    ahead: np.ndarray  # for each, the factor at its end, flattened, and the log of its scale
-    first: np.ndarray | None  # the factor by which to draw the first state
-    law: np.ndarray  # at the end of the grid
+    detours: list[Aims]
+    opening: Aims | None  # by which to draw the first state
+    memento: np.ndarray  # at the end of the grid
 
 
 def plan(
-    staging: Staging, records: Sequence[GaussianRecord], probes: Probes, law: np.ndarray
+    staging: Staging,
+    records: Sequence[GaussianRecord],
+    probes: Probes,
+    memento: np.ndarray,
+    opens: bool,
 ) -> Plan:
+    """Start from `memento`. If `opens`, the first state can be drawn afresh."""
     grid, size = staging.grid, staging.space.size
     schedule = Schedule(grid, list(staging.held.values()), ())
     steps, kernels, data = _merged(staging, records)
-    resets = _resets(staging)
+    ends, resets = np.append(np.unique(steps), grid.n_steps), _resets(staging)
     longest = BATCH // (size + 3) ** 2
     parameters = np.array(list(probes.tracer.parameters.values()), float)
-    noise = _noise(probes, size)
-    space = _working_space(records, probes, size, min(longest, grid.n_steps), noise.shape[1])
-    law, done, first = np.array(law, float, order="C"), 0, None
-    found_steps, found_rows = [], []
-    for bounds in _batches(np.append(np.unique(steps), grid.n_steps), longest):
-        start, count = bounds[0], bounds[-1] - bounds[0]
+    room = min(2 * longest, grid.n_steps) + min(2 * longest, len(ends)) + 2
+    space = _working_space(records, probes, size, room)
+    law, alerts = np.array(memento[:-1], float, order="C"), memento[-1, :1].astype(np.int64)
+    found: list[list[Aims]] = []
+    opening = None
+    bounds, firsts = np.zeros(1, int), np.zeros(1, int)
+    for new in _batches(ends, longest):
+        # The last few legs are crossed again, so that a look-ahead can start in them.
+        again = min((bounds[:-1] >= bounds[-1] - longest).sum(), MOST_LEGS - 1)
+        if again:
+            leg = len(bounds) - 1 - again
+            law = space["laws"][bounds[leg] - bounds[0] + leg].copy()
+        bounds = np.append(bounds[-1 - again :], new)
+        firsts = np.append(firsts[-1 - again :], np.searchsorted(steps, new, "right"))
+        alerts = np.append(alerts[-1 - again :], np.zeros_like(new))
+        start, count, own = bounds[0], bounds[-1] - bounds[0], slice(firsts[0], firsts[-1])
         rows = schedule.shared_rows(np.arange(start, start + count + 1))
-        ends = np.searchsorted(steps, bounds[1:], "right")
-        own = slice(done, ends[-1])
         reading_rows = np.column_stack([rows[steps[own] - start], data[own]])
         work = Work(
             **space,
             parameters=parameters.ctypes.data,
-            noise=noise.ctypes.data,
             rows=rows.ctypes.data,
             row_bytes=8 * rows.shape[1],
             zeroed=_zeroed(resets, start, count),
             bounds=bounds - start,
-            first_readings=np.append(0, ends - done),
+            first_readings=firsts - firsts[0],
             reading_kernels=kernels[own],
             reading_rows=reading_rows.ctypes.data,
             reading_bytes=8 * reading_rows.shape[1],
-            opens=not found_steps,
+            first_new=int(again),
+            longest=longest,
+            opens=opens and not found,
             law=law,
-            steered=np.zeros(count, bool),
-            first=np.full(space["table"].shape[1:], np.nan),
+            alerts=alerts,
+            n_aims=np.zeros(count + 1, np.int64),
         )
         crossing()(work)
-        chosen, done = np.flatnonzero(work.steered), ends[-1]
-        table = work.table[chosen].reshape(len(chosen), work.first.size)
-        found_steps.append(start + chosen)
-        found_rows.append(np.column_stack([table, work.scales[chosen]]))
-        first = work.first if np.isfinite(work.first).all() else first
-    return Plan(np.concatenate(found_steps), np.concatenate(found_rows), first, law)
+        found.append(
+            [_aims(work, n, 1 + np.flatnonzero(work.n_aims[1:] == n), start) for n in (1, 2)]
+        )
+        if work.n_aims[0]:
+            opening = _aims(work, work.n_aims[0], np.zeros(1, int), 1)
+    near, far = (_joined(parts) for parts in zip(*found))
+    if len(far.steps):
+        kept = ~np.isin(near.steps, far.steps)
+        near = Aims(near.steps[kept], near.rows[kept], near.ranks)
+    return Plan(
+        [aims for aims in (near, far) if len(aims.steps)], opening, memento_from(law, alerts[-1])
+    )
+
+
+def memento_from(law: np.ndarray, alert: int = 0) -> np.ndarray:
+    """All that the filter remembers, as one array: its law, above a row that holds its alert."""
+    return np.vstack([law, np.full(law.shape[1], alert)])
+
+
+def _aims(work: Work, count: int, arrivals: np.ndarray, start: int) -> Aims:
+    """Copy out the first `count` look-aheads for the steps that end at `arrivals`."""
+    tables = [(work.near_table, work.near_scales), (work.far_table, work.far_scales)][:count]
+    columns = [
+        part
+        for table, scales in tables
+        for part in (table.reshape(len(table), -1)[arrivals], scales[arrivals])
+    ]
+    ranks = tuple(table.shape[1] for table, _ in tables)
+    return Aims(start + arrivals - 1, np.column_stack(columns), ranks)
+
+
+def _joined(parts: Sequence[Aims]) -> Aims:
+    """Where batches overlap, the later has the last word."""
+    if len(parts) == 1:
+        return parts[0]
+    steps, last = np.unique(np.concatenate([p.steps for p in parts])[::-1], return_index=True)
+    return Aims(steps, np.concatenate([p.rows for p in parts])[::-1][last], parts[0].ranks)
 
 
 def _batches(ends: np.ndarray, longest: int) -> Iterator[np.ndarray]:
-    """The bounds of consecutive legs, of at most `longest` steps together."""
+    """The ends of consecutive legs, of at most `longest` steps together."""
     at, done = 0, 0
     while done < len(ends):
         last = int(np.searchsorted(ends, at + longest, "right"))
-        own = ends[done:last] if last > done else [min(at + longest, ends[done] - longest)]
-        yield np.append(at, own)
+        own = (
+            ends[done:last] if last > done else np.array([min(at + longest, ends[done] - longest)])
+        )
+        yield own
         at, done = own[-1], last
 
 
@@ -120,24 +168,31 @@ def _noise(probes: Probes, size: int) -> np.ndarray:
 
 
 def _working_space(
-    records: Sequence[GaussianRecord], probes: Probes, size: int, steps: int, lanes: int
+    records: Sequence[GaussianRecord], probes: Probes, size: int, room: int
 ) -> dict[str, Any]:
     """The fields of a `Work` that all batches share."""
     outputs = [size, *(record.data.shape[1] for record in records)]
     kernels = zip([probes.move, *probes.residuals], outputs)
-    law, factor = (size, size + 1), (min(size, sum(outputs[1:])), size + 1)
+    noise = _noise(probes, size)
+    law, channels = (size, size + 1), sum(outputs[1:])
+    near, far = ((room, min(size, legs * channels), size + 1) for legs in (1, MOST_LEGS))
     shapes = {
-        **dict.fromkeys(("laws", "maps", "noises"), (steps + 1, *law)),
-        **dict.fromkeys(("ahead", "table"), (steps + 1, *factor)),
-        **dict.fromkeys(("volumes", "scales"), (steps + 1,)),
+        **dict.fromkeys(("laws", "maps", "noises"), (room, *law)),
+        **dict.fromkeys(("near", "near_table"), near),
+        **dict.fromkeys(("far", "far_table"), far),
+        **dict.fromkeys(("near_volumes", "near_scales", "far_volumes", "far_scales"), (room,)),
         **dict.fromkeys(("given", "probed"), law),
-        "lanes": (size + max(outputs[1:]), lanes),
-        "log_weight": (lanes,),
+        "lanes": (size + max(outputs[1:]), noise.shape[1]),
+        "members": (size, MEMBERS),
+        "log_weight": (max(noise.shape[1], MEMBERS),),
         "reach": (size,),
         "spare": (3, *law),
     }
     return {
-        **{name: np.zeros(shape) for name, shape in shapes.items()},
+        **{name: np.empty(shape) for name, shape in shapes.items()},
+        "noise": noise,
+        "member_noise": np.repeat(noise[:, :1], MEMBERS, axis=1),
+        "draws": standard_draws(),
         "pivots": np.zeros(size, np.int64),
         "kernels": np.array([(k.address, k.tables.ctypes.data, n) for k, n in kernels], np.int64),
         "n_normals": probes.noise.normal,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from discretization.context import Context, Value
 from discretization.stages import Staging
-from moran.compiler.graph import Node, in_order
+from moran.compiler.graph import Node, in_order, rebuild
 from moran.compiler.kernel import Kernel, Noise, Update, compile_update
 from moran.compiler.staging.tracer import Tracer
 from moran.models.readings import GaussianRecord
@@ -60,17 +60,24 @@ def probes_of(staging: Staging, records: Sequence[GaussianRecord]) -> Probes | N
     return Probes(tracer, compile_update(move), move.noise, [*map(compile_update, read)], affine)
 
 
+def unchecked(roots: Sequence[Node]) -> list[Node]:
+    """The same values, with no checks."""
+    new: dict[Node, Node] = {}
+    for node in in_order(roots):
+        args = [new[arg] for arg in node.args]
+        new[node] = args[0] if node.op == "check" else rebuild(node, args)
+    return [new[root] for root in roots]
+
+
 def is_affine(roots: Sequence[Node]) -> bool:
     """Whether the roots are plainly affine in what differs between particles."""
-    curved: set[Node] = set()
-    for node in in_order(roots, lambda node: not node.varying):
-        args = node.args[:1] if node.op == "check" else node.args
+    for node in in_order(unchecked(roots), lambda node: not node.varying):
         if node.op in ("multiply", "fma"):
-            straight = not (args[0].varying and args[1].varying)
+            straight = not (node.args[0].varying and node.args[1].varying)
         elif node.op in ("divide", "select"):
-            straight = not args[node.op == "divide"].varying
+            straight = not node.args[node.op == "divide"].varying
         else:
-            straight = node.op in (*_LINEAR, "check")
-        if not straight or not curved.isdisjoint(args):
-            curved.add(node)
-    return curved.isdisjoint(roots)
+            straight = node.op in _LINEAR
+        if not straight:
+            return False
+    return True

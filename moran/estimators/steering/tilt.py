@@ -4,21 +4,24 @@ The step ends at F(x, z), for standard normals z, where the look-ahead is c exp(
 With F linear in z, each particle with its own slope, that is psi(z) = c exp(-|u - G z|^2 / 2).
 The draw is from the density proportional to
 
-    normal(z) (UNSTEERED + (1 - UNSTEERED) psi(z)),
+    normal(z) (a + (1 - a) psi(z)),
 
 a mixture of the plain draw and of a Gaussian. Its mass h(x) multiplies the weight before selection,
 and the move divides the weight by the bracket. As psi has mean 1 under the prediction, about the
-share UNSTEERED of the particles go their own way. They carry the prediction itself, for reports on
-the way, and they find whatever the linearisation overlooks.
+share a of the particles go their own way. They carry the prediction itself, for reports on
+the way, and they find whatever the linearisation overlooks. A step may also have a second psi,
+which looks past the coming reading; the first then keeps the filter at that reading well covered.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from discretization.context import Context, Field, Value
-from discretization.stages import SILENTLY, SUDDENLY, Stage, Visits
+from discretization.detours import Detour
+from discretization.stages import SILENTLY, SUDDENLY, Stage, Staging, Visits
 from moran.compiler.derivatives import NotDifferentiable, forward
 from moran.compiler.graph import (
     ONE,
@@ -28,49 +31,58 @@ from moran.compiler.graph import (
     constant_word,
     in_order,
     input_node,
-    rebuild,
     select,
     substitute,
 )
 from moran.compiler.staging.context import real_nodes, shaped
-from moran.estimators.steering.records import MEDIAN_WORD, Detour
+from moran.estimators.steering.aims import MEDIAN_WORD, Aims
+from moran.estimators.steering.probes import unchecked
 
-UNSTEERED = 0.2
+# How the population is shared out: first the unsteered part, and then a part for each look-ahead.
+# By whether the model is affine, and by the number of look-aheads.
+SHARES = {
+    (True, 1): (0.2, 0.8),
+    (True, 2): (0.2, 0.3, 0.5),
+    (False, 1): (0.5, 0.5),
+    (False, 2): (0.4, 0.3, 0.3),
+}
 Move = Callable[[Value, Context], tuple[Value, Value]]
 Vector = Sequence[Node]
 
 
-def detour_of(move: Stage, steps: np.ndarray, ahead: np.ndarray) -> Detour:
-    def look_ahead(x: Value, context: Context) -> tuple[Value, Value]:
-        aim = _Aim.of(move.apply, x, context)
-        return x, shaped([_log_mixture(aim.log_scale + aim.log_mean)], ())
+def detour_of(staging: Staging, aims: Aims, affine: bool) -> Detour:
+    shares = SHARES[affine, len(aims.ranks)]
+
+    def log_factor(x: Value, context: Context) -> Value:
+        step = _Step.of(staging.move.apply, aims.ranks, x, context)
+        return shaped([_log_mixture([aim.log_mass for aim in step.aims], shares)], ())
 
     def tilted(x: Value, context: Context) -> tuple[Value, Value]:
-        aim = _Aim.of(move.apply, x, context)
-        return aim.step(aim.log_scale, context)
+        return _Step.of(staging.move.apply, aims.ranks, x, context).take(shares, context)
 
+    look_ahead = Stage(lambda x, context: (x, log_factor(x, context)), SUDDENLY)
     return Detour(
-        Visits(Stage(look_ahead, SUDDENLY), steps, ahead),
-        Visits(Stage(tilted, SILENTLY, moves=True), steps, ahead),
+        Visits(look_ahead, aims.steps, aims.rows),
+        Visits(Stage(tilted, SILENTLY, moves=True), aims.steps, aims.rows),
+        lambda x, end, context: staging.log_density(x, end, context) - log_factor(x, context),
     )
 
 
-def opening_of(draw: Field, factor: np.ndarray) -> Visits:
-    """The first state as a steered step from nowhere, for which h is exactly 1."""
+def opening_of(draw: Field, aims: Aims, affine: bool) -> Visits:
+    """The first state as a steered step from nowhere, scaled so that h is exactly 1."""
 
     def tilted(x: Value, context: Context) -> tuple[Value, Value]:
-        aim = _Aim.of(lambda x, context: (draw(x, context), 0.0), x, context)
-        return aim.step(-aim.log_mean, context)
+        step = _Step.of(lambda x, context: (draw(x, context), 0.0), aims.ranks, x, context)
+        scaled = [replace(aim, log_scale=-aim.log_mean) for aim in step.aims]
+        return replace(step, aims=scaled).take(SHARES[affine, len(scaled)], context)
 
-    return Visits(Stage(tilted, SILENTLY), np.zeros(1, int), np.append(factor, 0.0)[None])
+    return Visits(Stage(tilted, SILENTLY), aims.steps, aims.rows)
 
 
 @dataclass(frozen=True)
 class _Aim:
-    """A traced step, and what the look-ahead in `context.datum` makes of it."""
+    """What one look-ahead makes of a step."""
 
-    results: Vector  # the next state, and then the step's own gain in log-weight
-    normals: Vector
     gap: Vector  # u
     slopes: Sequence[Vector]  # G
     root: Sequence[Vector]  # the lower triangle C, with C C' = I + G G'
@@ -79,62 +91,86 @@ class _Aim:
     log_mean: Node  # of psi / c
 
     @classmethod
-    def of(cls, move: Move, x: Value, context: Context) -> "_Aim":
-        before, size = context.rng.position, len(x)
-        following, gain = move(x, context)
-        after, results = context.rng.position, [*real_nodes(following), *real_nodes(gain)]
-        used = set(in_order(results[:size]))
-        normals = [z for k in range(before[0], after[0]) if (z := input_node("normal", k)) in used]
-        # Where the step would go without noise. It is never taken, so it need pass no check.
-        quiet = dict.fromkeys(normals, ZERO)
-        median = constant_word(MEDIAN_WORD)
-        quiet |= {input_node("word", k): median for k in range(before[1], after[1])}
-        ends = _unchecked(results[:size])
-        centre = substitute(ends, quiet)
-        columns = [substitute(_slope(ends, z), quiet) for z in normals]
-
-        *entries, log_scale = real_nodes(context.datum)
-        rows = [entries[k : k + size + 1] for k in range(0, len(entries), size + 1)]
+    def of(cls, entries: Vector, centre: Vector, columns: Sequence[Vector]) -> "_Aim":
+        size = len(centre)
+        rows = [entries[k : k + size + 1] for k in range(0, len(entries) - 1, size + 1)]
         gap = [row[size] - _dot(row, centre) for row in rows]
         slopes = [[_dot(row, column) for column in columns] for row in rows]
         root = _root(slopes)
         white_gap = _solve(root, gap)
-        log_mean = -0.5 * _dot(white_gap, white_gap)
-        log_mean -= sum((apply("log", row[-1]) for row in root), ZERO)
-        return cls(results, normals, gap, slopes, root, white_gap, log_scale, log_mean)
+        volume = sum((apply("log", row[-1]) for row in root), ZERO)
+        return cls(
+            gap, slopes, root, white_gap, entries[-1], -0.5 * _dot(white_gap, white_gap) - volume
+        )
 
-    def step(self, log_scale: Node, context: Context) -> tuple[Value, Value]:
-        log_psi = log_scale + self.log_mean
-        uniform = real_nodes(context.rng.random())[0]
-        stays = apply("exp", np.log(UNSTEERED) - _log_mixture(log_psi))
-        goes = (stays <= uniform) & (log_psi > -np.inf)
-        # z + G' C'^-1 (C^-1 u - (C + I)^-1 G z) has the law of z given psi, with no other root.
+    @property
+    def log_mass(self) -> Node:
+        return self._or_nothing(self.log_scale + self.log_mean)
+
+    def log_psi(self, normals: Vector) -> Node:
+        left = [u - _dot(row, normals) for u, row in zip(self.gap, self.slopes)]
+        return self._or_nothing(self.log_scale - 0.5 * _dot(left, left))
+
+    def tilted(self, normals: Vector) -> list[Node]:
+        """z + G' C'^-1 (C^-1 u - (C + I)^-1 G z) has the law of z given psi, with no other root."""
         raised = [[*row[:-1], row[-1] + 1] for row in self.root]
-        noise = _solve(raised, [_dot(row, self.normals) for row in self.slopes])
+        noise = _solve(raised, [_dot(row, normals) for row in self.slopes])
         pull = _solve_transposed(self.root, [a - b for a, b in zip(self.white_gap, noise)])
-        drawn = [
-            select(goes, z + _dot(pull, column), z)
-            for z, column in zip(self.normals, zip(*self.slopes))
-        ]
-        left = [u - _dot(row, drawn) for u, row in zip(self.gap, self.slopes)]
-        reached = select(log_psi > -np.inf, log_scale - 0.5 * _dot(left, left), -np.inf)
+        return [z + _dot(pull, column) for z, column in zip(normals, zip(*self.slopes))]
+
+    def _or_nothing(self, value: Node) -> Node:
+        """For a particle whose step has no finite slope, psi is 0."""
+        return select(self.log_mean > -np.inf, value, -np.inf)
+
+
+@dataclass(frozen=True)
+class _Step:
+    """A traced step, with the look-aheads that `context.datum` holds."""
+
+    results: Vector  # the next state, and then the step's own gain in log-weight
+    normals: Vector
+    aims: Sequence[_Aim]
+
+    @classmethod
+    def of(cls, move: Move, ranks: Sequence[int], x: Value, context: Context) -> "_Step":
+        before, size = context.rng.position, len(x)
+        following, gain = move(x, context)
+        after, results = context.rng.position, [*real_nodes(following), *real_nodes(gain)]
+        # Where the step would go without noise. It is never taken, so it need pass no check.
+        ends = unchecked(results[:size])
+        used = set(in_order(ends))
+        normals = [z for k in range(before[0], after[0]) if (z := input_node("normal", k)) in used]
+        median = constant_word(MEDIAN_WORD)
+        quiet = {input_node("word", k): median for k in range(before[1], after[1])}
+        quiet |= dict.fromkeys(normals, ZERO)
+        centre, columns = (
+            substitute(ends, quiet),
+            [substitute(_slope(ends, z), quiet) for z in normals],
+        )
+        entries = iter(real_nodes(context.datum))
+        own = ([*islice(entries, rank * (size + 1) + 1)] for rank in ranks)
+        return cls(results, normals, [_Aim.of(part, centre, columns) for part in own])
+
+    def take(self, shares: Sequence[float], context: Context) -> tuple[Value, Value]:
+        masses = [aim.log_mass for aim in self.aims]
+        log_total, ticket = _log_mixture(masses, shares), real_nodes(context.rng.random())[0]
+        drawn, chance = self.normals, ZERO
+        for aim, mass, share in zip(self.aims, masses, shares[1:]):
+            earlier, chance = chance, chance + share * apply("exp", mass - log_total)
+            chosen = (earlier <= ticket) & (ticket < chance)
+            drawn = [select(chosen, *pair) for pair in zip(aim.tilted(self.normals), drawn)]
         *following, gain = substitute(self.results, dict(zip(self.normals, drawn)))
-        return shaped(following, (len(following),)), shaped([gain - _log_mixture(reached)], ())
+        gain -= _log_mixture([aim.log_psi(drawn) for aim in self.aims], shares)
+        return shaped(following, (len(following),)), shaped([gain], ())
 
 
-def _log_mixture(log_psi: Node) -> Node:
-    """log(UNSTEERED + (1 - UNSTEERED) psi), with NaN for psi = 0."""
-    odds = select(log_psi > -np.inf, log_psi + np.log(1 / UNSTEERED - 1), -np.inf)
-    softened = apply("log", 1 + apply("exp", -abs(odds)))
-    return select(odds > 0, odds, ZERO) + softened + np.log(UNSTEERED)
-
-
-def _unchecked(roots: Vector) -> list[Node]:
-    new: dict[Node, Node] = {}
-    for node in in_order(roots):
-        args = [new[arg] for arg in node.args]
-        new[node] = args[0] if node.op == "check" else rebuild(node, args)
-    return [new[root] for root in roots]
+def _log_mixture(logs: Vector, shares: Sequence[float]) -> Node:
+    """log(a + b psi + ...), for the shares a, b, ..."""
+    top = ZERO
+    for value in logs:
+        top = select(value > top, value, top)
+    terms = (share * apply("exp", v - top) for v, share in zip(logs, shares[1:]))
+    return top + apply("log", sum(terms, shares[0] * apply("exp", -top)))
 
 
 def _slope(ends: Vector, normal: Node) -> list[Node]:
