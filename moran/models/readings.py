@@ -13,6 +13,7 @@ from discretization.observations import reading_log_density
 from discretization.records import Observed
 from moran.io.series import Series
 from moran.io.timeline import Timeline
+from moran.models.columns import order_check
 from moran.models.observation import Observation, Synthesis, partly_missing, signal_for
 
 Components = str | int | Sequence[str | int]
@@ -69,6 +70,7 @@ class Readings(Observation):
         def log_weight(x: Value, y: Value, context: Context) -> Value:
             return self._density(x, context, y[0] if series.scalar else y)
 
+        order_check(series, names)()
         functions = (self._density, *self._draw)
         return Observed(functions, *series.on(timeline), log_weight, self._after(names))
 
@@ -108,10 +110,11 @@ class GaussianReadings(Readings):
 
     def bind(self, series: Series, timeline: Timeline, names: tuple[str, ...] | None) -> Observed:
         t, values = series.on(timeline)
-        gaps = partly_missing(values)
+        gaps, check_order = partly_missing(values), order_check(series, names)
 
         def log_weight(x: Value, y: Value, context: Context) -> Value:
             signal = signal_for(self.sensor, series, x, context)
+            check_order(x, signal)
             noise = self._level(len(signal), x, context)
             value = reading_log_density(signal, y, noise, ~np.isnan(y) if gaps else None)
             return context.require(value, value < np.inf, _not_positive, x, noise, implied=True)

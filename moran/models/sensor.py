@@ -11,6 +11,7 @@ from discretization.observations import sensor_potential
 from discretization.records import Held, Observed
 from moran.io.series import Series, increments
 from moran.io.timeline import Timeline
+from moran.models.columns import order_check
 from moran.models.observation import Observation, Synthesis, partly_missing, signal_for
 
 
@@ -43,10 +44,11 @@ class ContinuousSensor(Observation):
     def bind(self, series: Series, timeline: Timeline, names: tuple[str, ...] | None) -> Observed:
         t, values = series.on(timeline)
         edges, slopes = increments(t, values, self.record, timeline.start, timeline.describe)
-        gaps = partly_missing(slopes)
+        gaps, check_order = partly_missing(slopes), order_check(series, names)
 
         def potential(x: Value, slope: Value, context: Context) -> Value:
             signal = signal_for(self._sensor, series, x, context)
+            check_order(x, signal)
             gaussian.check_shape("noise", self.noise, len(signal), "the sensor's value")
             if gaps:
                 return sensor_potential(signal, slope, self.noise, ~np.isnan(slope))
