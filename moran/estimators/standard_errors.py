@@ -123,15 +123,16 @@ def with_spread(
     log_z, mean = np.array([o.log_z for o in others]), np.array([o.mean for o in others])
     # A variance from few runs is noisy; widen it so that 1.96 standard errors still cover 95%.
     scale = ratio / (len(others) - 1) * (1 + 2.5 / (len(others) - 1))
+    # The builtin sum adds in one order whatever the shape, so a resumed run gets the same bits.
     with np.errstate(invalid="ignore"):
-        log_z, mean = log_z - log_z.mean(axis=0), mean - mean.mean(axis=0)
-    mean_variance = scale * (mean**2).sum(axis=0)
+        log_z, mean = log_z - sum(log_z) / len(others), mean - sum(mean) / len(others)
+    mean_variance = scale * sum(mean**2)
     if at_least is not None:
         larger = np.maximum(mean_variance, main.mean_variance)
         return replace(main, mean_variance=np.where(at_least, larger, main.mean_variance))
     return replace(
         main,
-        log_z_variance=scale * (log_z**2).sum(axis=0) + 0 * main.log_z_variance,
+        log_z_variance=scale * sum(log_z**2) + 0 * main.log_z_variance,
         mean_variance=mean_variance + 0 * main.mean_variance,
-        with_log_z=scale * (mean * log_z[..., None]).sum(axis=0),
+        with_log_z=scale * sum(mean * log_z[..., None]),
     )

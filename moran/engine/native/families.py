@@ -21,6 +21,7 @@ from moran.engine.native.team import share
 RENEW_BELOW = 64  # young families
 COLLAPSE_BELOW = 5  # old families
 FEW = 13.0  # families at which a variance is doubled: so few seldom show the tails of the weights
+USUAL_TAIL, HEAVY_TAIL = 0.03, 20.0  # these and FEW are set so that intervals still cover after an outlier
 CENSUSES_PER_RENEWAL = 32  # at most, roughly; a large population needs none at most rounds
 
 
@@ -101,6 +102,15 @@ def _unseen(unrelated: float) -> float:
 
 
 @native
+def _tail(e: Any) -> float:
+    """The heaviest particle's part in the sum of squared weights, beyond the usual.
+
+    If that is large, now or lately, the weights have a heavy tail whose far end the sample missed.
+    """
+    return max(e.ess / e.mass**2 - 2 / e.ess - USUAL_TAIL, e.tail)
+
+
+@native
 def _note_families(e: Any, families: float, time: float) -> None:
     if families < COLLAPSE_BELOW <= e.fewest_families:
         e.collapse_time, e.collapse_ess = time, e.ess
@@ -120,8 +130,10 @@ def write_report(e: Any, slot: int, column: int, time: float) -> None:
     report[layout.FEWEST_FAMILIES], report[layout.RENEWALS] = e.fewest_families, e.renewals
     report[layout.JUMPS], report[layout.UNSEEN] = e.jumps, e.unseen + _unseen(unrelated)
     report[layout.GROWTH] = e.when_old / e.when_young if e.when_young > 0 else 1.0
+    widening = 1 + HEAVY_TAIL * _tail(e)
     for k in range(e.n_channels):
         summary, memory = reals(e.summary, k * REPORT_CHANNEL), reals(e.memory, 2 * k)
+        summary[layout.MEAN_VARIANCE] *= widening
         summary[layout.UNDER_OLD], summary[layout.UNDER_YOUNG] = memory[0], memory[1]
         for j in range(REPORT_CHANNEL):
             report[layout.REPORT_HEAD + k * REPORT_CHANNEL + j] = summary[j]
@@ -139,6 +151,7 @@ def _census(e: Any, label: int, count: int) -> float:
 @native
 def renew_if_few(e: Any, time: float) -> None:
     """Just before a round: renew the labels if too few young families are left."""
+    e.tail = _tail(e) / 2
     e.suspense += 1 / e.ess
     if e.suspense * RENEW_BELOW * CENSUSES_PER_RENEWAL < 1:
         return

@@ -45,6 +45,7 @@ PROGRESS = np.dtype(
         ("last_young", "f8"),  # the variance of log Z under the young labels, at the last renewal
         ("when_young", "f8"),  # the sum of those
         ("when_old", "f8"),  # the sum of what each had grown to, one renewal later
+        ("tail", "f8"),  # what is left of the heaviest tail that the weights have had
         ("suspense", "f8"),  # the sum of 1 / ESS over rounds since the last census
         ("fewest_families", "f8"),
         ("collapse_time", "f8"),

@@ -1,0 +1,159 @@
+"""Do the error bars hold? Each problem repeats one call under default settings, over many seeds."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import stats
+
+import moran
+from discretization import exact
+from validation.findings import Bounded, problem
+
+SEEDS = 1000
+SIZES = (1_000, 10_000)
+OU = moran.Diffusion(lambda x: -x, 1.0, stats.norm(0, 0.5**0.5))
+LINEAR_OU = exact.LinearModel(-1.0, 1.0, 0.0, 0.5)
+Truths = Mapping[str, tuple[str, Any, Any]]  # label: variable, index, exact value
+
+
+def coverage(
+    name: str, call: Callable[..., xr.Dataset], truths: Truths, hard: bool = False
+) -> Iterator[Bounded]:
+    """How often 1.96 standard errors cover. In a hard case NaN will do, but never too small."""
+    for n in SIZES:
+        errors, ses = np.empty((2, SEEDS, len(truths)))
+        for seed in range(SEEDS):
+            with warnings.catch_warnings(record=True) as issued:
+                warnings.simplefilter("always")
+                result = call(n_particles=n, seed=seed)
+            for k, (variable, index, truth) in enumerate(truths.values()):
+                errors[seed, k] = result[variable].values[index] - truth
+                ses[seed, k] = result[f"{variable}_se"].values[index]
+            if np.isnan(ses[seed]).any() and not issued:
+                raise AssertionError(f"{name}: a standard error is NaN without a warning")
+        for label, error, se in zip(truths, errors.T, ses.T):
+            title, missed = f"{name}, N = {n:,}, {label}", np.abs(error) > 1.96 * se
+            withheld = float(np.isnan(se).mean())
+            if hard:
+                yield Bounded(f"{title}: covered, or NaN ({withheld:.0%})", 1 - missed.mean(), 0.92)
+            else:
+                yield Bounded(
+                    f"{title}: covered", 1 - missed.sum() / np.isfinite(se).sum(), 0.92, 0.98
+                )
+                yield Bounded(f"{title}: NaN", withheld, most=0.02)
+
+
+def filter_truths(answer: xr.Dataset, at: Any = -1) -> dict[str, tuple[str, Any, Any]]:
+    return {
+        "log-likelihood": ("log_likelihood", (), answer.log_likelihood.item()),
+        "last term": ("log_likelihood_term", -1, answer.log_likelihood_term.values[-1]),
+        "mean": ("x_mean", at, answer.x_mean.values[at]),
+    }
+
+
+@problem(quick=False)
+def continuous_sensor() -> Iterator[Bounded]:
+    """Ornstein-Uhlenbeck under a sensor of noise 0.5, over 100 and 2,000 steps of 0.05."""
+    sensor = moran.ContinuousSensor(lambda x: x, 0.5, record="path")
+    for steps in (100, 2000):
+        y = moran.synthetic_data(OU, sensor, np.arange(0, steps + 1, 10) * 0.05, dt=0.05, seed=0).y
+        answer = exact.euler_kalman(LINEAR_OU, 1.0, 0.5, y, t_start=0, record="path", dt=0.05)
+
+        def call(y: Any = y, **options: Any) -> xr.Dataset:
+            return moran.particle_filter(OU, sensor, y, t_start=0, dt=0.05, **options)
+
+        yield from coverage(f"{steps} steps", call, filter_truths(answer))
+
+
+@problem(quick=False)
+def readings() -> Iterator[Bounded]:
+    """Ornstein-Uhlenbeck with 10 and 500 readings of noise 0.7, and an observed function."""
+    gauge = moran.Readings.gaussian(lambda x: x, 0.7)
+    for count in (10, 500):
+        y = moran.synthetic_data(OU, gauge, np.arange(1, count + 1) * 0.5, dt=0.5, seed=0).y
+        answer = exact.kalman(LINEAR_OU, 1.0, 0.7, y, t_start=0, dt=0.5)
+        positive = stats.norm.cdf(answer.x_mean[-1] / np.sqrt(answer.x_variance[-1]))
+
+        def call(y: Any = y, **options: Any) -> xr.Dataset:
+            observe = {"positive": lambda x: x > 0}
+            return moran.particle_filter(
+                OU, gauge, y, t_start=0, dt=0.5, observe=observe, **options
+            )
+
+        truths = filter_truths(answer) | {"P(x > 0)": ("positive", -1, positive)}
+        yield from coverage(f"{count} readings", call, truths)
+
+
+@problem(quick=False)
+def flows() -> Iterator[Bounded]:
+    """Ornstein-Uhlenbeck under V = x^2 with dt = 0.1: log Z, the semigroup and the eigenvalue."""
+    model, given = moran.FeynmanKac(OU, lambda x: x**2), {"quadratic": 1.0, "dt": 0.1}
+    options: Any = {"dt": 0.1}
+    for end in (2, 100):
+        log_z = exact.ou_flow(LINEAR_OU, [end], **given).log_z.item()  # type: ignore[arg-type]
+        call = lambda end=end, **more: moran.simulate(model, end, times=[end], **options, **more)
+        yield from coverage(f"t = {end}", call, {"log Z": ("log_z", -1, log_z)})
+    value = exact.ou_semigroup(LINEAR_OU, 1.0, 3.0, power=2, **given).expectation.item()  # type: ignore[arg-type]
+    apply = lambda **more: moran.semigroup(model, lambda x: x**2, 1.0, 3.0, **options, **more)
+    yield from coverage("t = 3", apply, {"P x^2": ("expectation", (), value)})
+    rate = exact.ou_eigenvalue(LINEAR_OU, **given).eigenvalue.item()  # type: ignore[arg-type]
+    decay = lambda **more: moran.eigenvalue(model, t_end=100, **options, **more)
+    yield from coverage("t_end = 100", decay, {"eigenvalue": ("eigenvalue", (), rate)})
+
+
+def plain_gauge(noise: float) -> moran.Readings:
+    """Gaussian readings of the first component, stated so that the library cannot steer."""
+    return moran.Readings(
+        lambda x, y: stats.norm.logpdf(y, np.ravel(x)[0], noise),
+        draw=lambda x, rng: rng.normal(np.ravel(x)[0], noise),
+    )
+
+
+@problem(quick=False)
+def slow_unobserved_component() -> Iterator[Bounded]:
+    """A hard case: beside the observed component, one that forgets over 400 readings."""
+    drift, noise, start = np.diag([-1.0, -0.005]), np.array([1.0, 0.1]), np.diag([0.5, 1.0])
+    signal = moran.Diffusion(lambda x: drift @ x, noise, stats.multivariate_normal([0, 0], start))
+    gauge = plain_gauge(0.5)
+    y = moran.synthetic_data(signal, gauge, np.arange(1, 301) * 0.5, dt=0.5, seed=0).y
+    linear = exact.LinearModel(drift, noise, np.zeros(2), start)
+    answer = exact.kalman(linear, [[1.0, 0.0]], 0.5, y, t_start=0, dt=0.5)
+    call = lambda **options: moran.particle_filter(signal, gauge, y, t_start=0, dt=0.5, **options)
+    yield from coverage("slow", call, filter_truths(answer, (-1, 1)), hard=True)
+
+
+@problem(quick=False)
+def outliers() -> Iterator[Bounded]:
+    """A hard case: one of 30 readings lies 3, 4 or 6 standard deviations from its prediction."""
+    gauge, times = plain_gauge(0.5), np.arange(1, 31) * 0.5
+    y = moran.synthetic_data(OU, gauge, times, dt=0.5, seed=0).y.copy()
+    y[15] = np.nan
+    before = exact.kalman(LINEAR_OU, 1.0, 0.5, y, t_start=0, dt=0.5).isel(time=15)
+    for distance in (3, 4, 6):
+        y[15] = before.x_mean + distance * np.sqrt(before.x_variance + 0.25)
+        answer = exact.kalman(LINEAR_OU, 1.0, 0.5, y, t_start=0, dt=0.5)
+        truths = filter_truths(answer, 15) | {"next mean": ("x_mean", 16, answer.x_mean.values[16])}
+        call = lambda **options: moran.particle_filter(OU, gauge, y, t_start=0, dt=0.5, **options)
+        yield from coverage(f"{distance} sd", call, truths, hard=True)
+
+
+@problem(quick=False)
+def rare_event_potential() -> Iterator[Bounded]:
+    """A hard case: V = -4 where x > 2, to t = 20, against the Euler chain on a fine mesh."""
+    mesh, dt = np.arange(-6, 7, 0.01) + 0.005, 0.05
+    moves = stats.norm.pdf(mesh, mesh[:, None] * (1 - dt), dt**0.5)
+    start = stats.norm.pdf(mesh, 0, 0.5**0.5)
+    chain = moran.DiscreteModel.from_matrices(
+        start / start.sum(), moves / moves.sum(axis=1, keepdims=True), np.exp(4 * dt * (mesh > 2))
+    )
+    answer = exact.exact_flow(chain, 400).isel(time=-1)
+    model = moran.FeynmanKac(OU, lambda x: -4.0 * (x > 2))
+    call = lambda **options: moran.simulate(model, 20, times=[20], dt=dt, **options)
+    truths = {
+        "log Z": ("log_z", -1, answer.log_z.item()),
+        "mean": ("x_mean", -1, answer.eta.values @ mesh),
+    }
+    yield from coverage("rare", call, truths, hard=True)
