@@ -32,6 +32,8 @@ OBSTACLES = {
     "Raise n_particles, or check that the model can explain the data",
     "flat": "the likelihood is flat in {flat}, so the data do not determine it. Hold a parameter "
     "fixed in params, or start from another guess",
+    "rough": "the likelihood has no smooth peak here, so there is no covariance. It may have a kink, "
+    "a step or a curved ridge: try another guess, or fewer parameters",
     "noise": "the Monte Carlo error is still above atol. Raise atol or n_particles",
 }
 
@@ -76,7 +78,7 @@ def fit(
         t_end: The end of the window in which `Events` were watched.
         time_unit: For dates, how long one unit of the model's time lasts.
         atol: How far the log-likelihood at the estimate may lie below its maximum, with 95%
-            confidence. The variances are found to a relative error of sqrt(atol) / 2.
+            confidence. The variances are found to a relative error of sqrt(atol / 2).
         time_limit: Seconds after which the search stops, unconverged.
         **options: The keywords that all calls share; see `Options`. `params` holds the parameters
             that are not fitted. `n_particles` is the most that any one filter may have; without

@@ -5,20 +5,22 @@ bias. A quartic takes up the skew and flatness that would otherwise shift the pe
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from moran.estimators.fitting.climb import DEPTH
+from moran.estimators.fitting.peak import judge
 from moran.estimators.fitting.region import Region
 from moran.estimators.fitting.runs import Objective, Progress, Runs
-from moran.estimators.fitting.surface import Surface, count_terms, reshaping, terms
+from moran.estimators.fitting.surface import Surface, count_terms, reshaping
 
 MOST_ROUNDS = 40
-MOST_SETBACKS = {"edge": 6, "flat": 12, "rising": 20}  # rounds that end in the same obstacle
+MOST_SETBACKS = {"edge": 6, "flat": 10, "rough": 8, "rising": 20}  # rounds that end in the same obstacle
 LARGEST_VARIANCE = 0.4  # of one run's log Z; the correction for bias is good up to about 1
 SMALLEST_VARIANCE = 1e-5  # a model without randomness still has the polynomial's error
-SHALLOWEST = 0.1
+SHALLOWEST = 0.1  # the least curvature across the region
+MOST_BENT = 0.08  # the part that no quadratic explains, over that curvature
+MOSTLY_MISFIT = 5
 OFFSETS = (0.02, 0.5, 2.0, 100.0)  # in standard deviations: from logarithmic to linear
 
 
@@ -54,22 +56,30 @@ def refine(
             region = _straightened(region, pool, values, variances)
             surface = Surface.through(region.standardised(pool.points), values, variances, 4)
             z = surface.peak(region, region.reach / 2)
-            progress, effort = _judge(region, surface, z, n, atol)
-            rough = surface.misfit > 1.6 and surface.residuals.std() > 0.03 * depth
-            if np.isnan(runs.log_z).any() and not objective(progress.estimate[None], n).usable:
+            progress, effort = judge(region, surface, z, n, atol)
+            change = _steady_reshaping(region, surface, z, depth)
+            failed = np.isnan(runs.log_z)
+            if failed.any() and not objective(progress.estimate[None], n).usable:
                 nearest = np.argmax(surface(region.standardised(pool.points)))
                 progress, effort = Progress(pool.points[nearest], n, "edge"), 1.0
-            elif rough and depth > SHALLOWEST:
-                depth, effort = depth / 2, 1.0
-                progress = replace(progress, obstacle=progress.obstacle or "noise")
+            elif failed.mean() > 0.1 and progress.obstacle in ("rising", "flat"):
+                progress = Progress(progress.estimate, n, "edge")
+            elif _too_wide(region, surface, pool, values, variances, depth):
+                if progress.obstacle in (None, "noise"):
+                    progress, depth = Progress(progress.estimate, n, "rough"), depth / 2
+                elif depth > DEPTH / 4:
+                    depth /= 2
+                depth, effort = max(depth, SHALLOWEST), 1.0
+                change = _steady_reshaping(region, surface, z, depth)
             elif progress.obstacle is None:
                 yield progress
                 return
-            if np.isnan(runs.log_z).mean() > 0.1 and progress.obstacle in ("rising", "flat"):
-                progress = replace(progress, obstacle="edge", flat=())
-            change = _steady_reshaping(region, surface, z, depth)
+            elif np.linalg.norm(change, axis=0).max() > 1.5:  # widening is cheaper than more runs
+                effort = 1.0
             region = region.moved(progress.estimate, change, keep_chart=True)
-            n, count = _next_round(pool, variances, effort, usual, most_particles)
+            # More particles cannot shrink residuals that are the polynomial's own.
+            most = n if surface.misfit > MOSTLY_MISFIT else most_particles
+            n, count = _next_round(pool, variances, effort, depth, usual, most)
         yield progress
         setbacks.append(progress.obstacle)
         if setbacks.count(progress.obstacle) == MOST_SETBACKS.get(progress.obstacle or ""):
@@ -107,6 +117,26 @@ def _straightened(region: Region, pool: Runs, values: np.ndarray, variances: np.
     return region
 
 
+def _too_wide(
+    region: Region,
+    surface: Surface,
+    pool: Runs,
+    values: np.ndarray,
+    variances: np.ndarray,
+    depth: float,
+) -> bool:
+    """Whether the likelihood is so far from quadratic here that terms past the quartic matter."""
+    quadratic = Surface.through(region.standardised(pool.points), values, variances, 2)
+    noise = 1 / np.mean(1 / variances)
+    if surface.misfit > 1.6 and np.sqrt((surface.misfit - 1) * noise) > 0.03 * depth:
+        return True
+    extra = len(surface.coefficients) - len(quadratic.coefficients)
+    luck = 3 * np.sqrt(2 * extra) / len(pool)
+    excess = (quadratic.misfit - (1 + luck) * surface.misfit) * noise
+    allowed = MOST_BENT * (1 if depth == DEPTH else 3)  # each halving quadruples the work
+    return bool(excess > (allowed * depth) ** 2 * region.dimension)
+
+
 def _rough_peak(region: Region, pool: Runs) -> np.ndarray:
     surface = Surface.through(region.standardised(pool.points), pool.log_z, np.ones(len(pool)), 2)
     return region.point(surface.peak(region, region.reach))
@@ -122,61 +152,13 @@ def _steady_reshaping(region: Region, surface: Surface, z: np.ndarray, depth: fl
     return np.where(np.abs(factors**-2 - 1) < doubt, directions, change)
 
 
-def _judge(
-    region: Region, surface: Surface, z: np.ndarray, n: int, atol: float
-) -> tuple[Progress, float]:
-    """The answer at the surface's peak z, and how many times the runs so far it needs."""
-    estimate, d = region.point(z), region.dimension
-    cut_short = np.linalg.norm(z) > 0.99 * region.reach / 2
-    if cut_short and surface(z) - surface(0 * z) > 0.2:
-        return Progress(estimate, n, "rising"), 1.0
-    free = ~_held(region, surface, z)
-    covariance, errors = np.full((d, d), np.nan), np.full(d, np.nan)
-    if not free.any():
-        return Progress(estimate, n, None, covariance, errors, 0.0), 1.0
-    # `moves` is the change in z for a unit of each free coordinate, and `basis` spans the same.
-    moves = np.linalg.inv(region.axes)[:, free]
-    basis, triangle = np.linalg.qr(moves)
-    bend = np.einsum("ia,ijt,jb->abt", basis, surface.curvature_terms(z), basis, optimize=True)
-    values, directions = np.linalg.eigh(bend @ surface.coefficients)
-    along = lambda vectors: surface.se(np.einsum("ak,abt,bk->kt", vectors, bend, vectors))
-    to_own = region.chart.stretch(estimate)[free, None] * np.linalg.inv(triangle)
-    if (unsure := values < np.maximum(2 * along(directions), 1e-3)).any():
-        share = np.sum((to_own @ directions[:, unsure]) ** 2, axis=1) / np.sum(to_own**2, axis=1)
-        flat = np.flatnonzero(free)[share >= share.max() / 3]
-        return Progress(estimate, n, "flat", flat=tuple(flat)), 1.0
-    if cut_short:
-        return Progress(estimate, n, "rising"), 1.0
-    inverse = directions / values @ directions.T
-    slope = basis.T @ surface.slope_terms(z)
-    # The peak errs by inverse @ (the error of the slope), which costs a weighted chi-square.
-    loss = inverse @ slope @ surface.covariance @ slope.T
-    shortfall = float(np.trace(loss) / 2 + np.sqrt(2 * abs(np.trace(loss @ loss))))
-    own = to_own @ inverse @ to_own.T
-    covariance[np.ix_(free, free)] = (own + own.T) / 2
-    errors[free] = surface.se(to_own @ inverse @ slope)
-    variance_error = np.max(along(inverse @ to_own.T) / np.diag(own))
-    effort = max(shortfall / atol, variance_error**2 / (atol / 4))
-    obstacle = "noise" if effort > 1 else None
-    return Progress(estimate, n, obstacle, covariance, errors, shortfall), effort  # type: ignore[arg-type]
-
-
-def _held(region: Region, surface: Surface, z: np.ndarray) -> np.ndarray:
-    """Which parameters are on a bound at z, with the surface clearly lower inside it."""
-    estimate, box = region.point(z), region.chart.box
-    inward = region.axes / np.linalg.norm(region.axes, axis=1, keepdims=True)
-    inward *= np.where(estimate >= box.upper, -1, 1)[:, None]
-    falls = terms(z, surface.degree) - terms(z + inward, surface.degree)
-    return box.holds(estimate) & (falls @ surface.coefficients > 4 * surface.se(falls))
-
-
 def _next_round(
-    pool: Runs, variances: np.ndarray, effort: float, usual: int, most_particles: int
+    pool: Runs, variances: np.ndarray, effort: float, depth: float, usual: int, most_particles: int
 ) -> tuple[int, int]:
     """The particles in each run, and the number of runs. Errors go as 1 / their product."""
     wanted = pool.n_particles.sum() * np.clip(1.2 * effort - 1, 0.3, 3)
     if effort <= 1:  # something other than noise is in the way
         wanted = 1.5 * usual * np.median(pool.n_particles)
-    quiet = np.median(variances * pool.n_particles) / LARGEST_VARIANCE
+    quiet = np.median(variances * pool.n_particles) / (LARGEST_VARIANCE * (depth / DEPTH) ** 2)
     n = int(min(max(wanted / usual, quiet, pool.n_particles.min()), most_particles))
     return n, int(np.clip(wanted / n, usual // 2, max(20 * usual, 2000)))

@@ -33,7 +33,7 @@ class Runs:
 # Runs a filter of so many particles at each point. The first point is typical of the rest.
 Objective = Callable[[np.ndarray, int], Runs]
 # What stands between the search and an answer.
-Obstacle = Literal["impossible", "rising", "edge", "collapse", "flat", "noise"]
+Obstacle = Literal["impossible", "rising", "edge", "collapse", "flat", "rough", "noise"]
 
 
 @dataclass(frozen=True)
