@@ -7,10 +7,9 @@ from benchmarks.driver import time_moran
 from benchmarks.harness import ROOT, markdown_table
 
 PEAK = """
-import resource
 from benchmarks.driver import runner
 runner("volatility", {n}, {steps}, keep="paths")()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024)
 """
 
 

@@ -74,6 +74,8 @@ def test_pruning_loses_no_ancestor_whenever_it_happens(n, n_batches, nursery, se
     reported = lines
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pruned_tree, "NURSERY", nursery)
+        patch.setattr(pruned_tree, "RESERVED", nursery)
+        patch.setattr(pruned_tree, "FEWEST_WAITING", 1)
         tree = pruned_tree.PrunedTree(n, 1, 1000, "")
         for _ in range(n_batches):
             first, rounds, states = len(lines), [], rng.random((rng.integers(7), n))
@@ -90,7 +92,7 @@ def test_pruning_loses_no_ancestor_whenever_it_happens(n, n_batches, nursery, se
             lineage.follow(Batch(first, states, states, rounds), np.arange(len(states)), *links)
             if rng.random() < 0.1:
                 tree.restore(tree.state())
-        values, parents, _ = tree.nodes()
+        values, parents = tree.nodes()
     nodes = np.arange(len(parents) - n, len(parents))
     for expected in reported[::-1]:
         np.testing.assert_array_equal(values[0, nodes], expected)

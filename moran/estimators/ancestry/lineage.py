@@ -11,6 +11,13 @@ Slot = np.uint32  # unsigned, so that compiled code need not allow for negative 
 compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
+@compiled
+def copy(target: np.ndarray, source: np.ndarray, count: int) -> None:
+    """The first entries, in order. Numba's assignment to a slice is several times slower."""
+    for i in range(count):
+        target[i] = source[i]
+
+
 def joined(rounds: Sequence[Round]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """All the guests, all their hosts, and how many of them each round had."""
     none = np.empty(0, np.int32)

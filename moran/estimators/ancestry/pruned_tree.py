@@ -1,53 +1,27 @@
 """The ancestors of the present population, without the lines that have died out.
 
 Lines merge as they go back, so T generations of N particles have O(T + N log N) ancestors. Whole
-generations are written to a nursery. When that is full, one walk back through it copies out the
-ancestors, and touches nothing else. Older stretches are walked again only when the tree has grown
-by half, so the work for each node is bounded.
+generations are written after the tree. When there are enough of them, one walk back keeps their
+ancestors, and touches nothing else. The older part is walked again only when the tree has grown by
+half, so the work for each node is bounded. All of it is done in place: fresh memory would cost more
+than the walks.
 """
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 
 from moran.engine.memory import require_memory
-from moran.estimators.ancestry.lineage import Slot, compiled
+from moran.estimators.ancestry.lineage import Slot, compiled, copy
 
-NURSERY = 1 << 21  # numbers
-FEWEST_GENERATIONS = 4
+NURSERY = 1 << 21  # numbers that may wait to be pruned
+FEWEST_WAITING = 16  # generations; fewer would lose too few lines to repay a walk
+RESERVED = 1 << 26  # numbers; pages that are never touched take no memory
 UNSEEN = Slot(0xFFFFFFFF)
 
 
-class Stretch(NamedTuple):
-    """Successive generations, oldest first. The arrays over nodes may have room to spare."""
-
-    values: np.ndarray  # (rows, nodes)
-    parents: np.ndarray  # for each node, a place within the generation before
-    counts: np.ndarray  # for each generation, its nodes
-    straight: np.ndarray  # for each, whether node i has parent i; if so, `parents` is unwritten
-
-    @classmethod
-    def empty(cls, rows: int, nodes: int, generations: int) -> "Stretch":
-        by_generation = np.zeros(generations, np.int64), np.zeros(generations, bool)
-        return cls(np.empty((rows, nodes)), np.zeros(nodes, Slot), *by_generation)
-
-    @property
-    def size(self) -> int:
-        return int(self.counts.sum())
-
-    def since(self, generation: int) -> "Stretch":
-        nodes = slice(int(self.counts[:generation].sum()), self.size)
-        own = self.values[:, nodes].copy(), self.parents[nodes].copy()
-        return Stretch(*own, self.counts[generation:], self.straight[generation:])
-
-
-def _join(stretches: list[Stretch]) -> Stretch:
-    return Stretch(*(np.concatenate(parts, axis=-1) for parts in zip(*stretches)))
-
-
 class PrunedTree:
-    """The newest generation always has every particle, in the order of their slots.
+    """Nodes are stored by generation, oldest first. The newest has every particle, in slot order.
 
     Args:
         n: The number of particles.
@@ -58,188 +32,176 @@ class PrunedTree:
 
     def __init__(self, n: int, rows: int, most: int, remedy: str) -> None:
         self.n, self.rows, self.remedy = n, rows, remedy
-        self.stretches: list[Stretch] = []
-        self._size = self._settled = self._filled = 0
-        self._places = np.full(n, UNSEEN)
-        self._reserve(min(max(NURSERY // (n * rows), FEWEST_GENERATIONS), most))
+        room = min(most * n, RESERVED // rows)
+        self.values = np.empty((rows, room))
+        self._parents = np.empty(room, Slot)  # each a place within the generation before
+        self._counts = np.zeros(most, np.int64)
+        self._straight = np.zeros(most, bool)  # as for `Lineage`
+        self.size = self.depth = 0  # in nodes, and in generations
+        self._waiting = 0  # generations
+        self._settled = 0  # the size when no line was dead
+        self._patience = max(NURSERY // (n * rows), FEWEST_WAITING)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The nodes of each generation."""
+        return self._counts[: self.depth]
 
     def grow(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Room to fill: values (rows, count, n), parents (count, n) and `straight` (count)."""
-        if self._filled + count > len(self._nursery.counts):
-            self.prune(wholly=self._size > 1.5 * self._settled + NURSERY // 4)
-            if count > len(self._nursery.counts):
-                self._reserve(count)
-        values, parents, _, straight = self._nursery
-        new, self._filled = slice(self._filled, self._filled + count), self._filled + count
-        by_generation = values.reshape(self.rows, -1, self.n), parents.reshape(-1, self.n)
-        return by_generation[0][:, new], by_generation[1][new], straight[new]
+        if self._waiting >= self._patience:
+            older = self.size - self._waiting * self.n
+            self.prune(wholly=older > 1.5 * self._settled + NURSERY)
+        nodes = slice(self.size, self.size + count * self.n)
+        generations = slice(self.depth, self.depth + count)
+        self._make_room(nodes.stop)
+        self.size, self.depth, self._waiting = nodes.stop, generations.stop, self._waiting + count
+        self._counts[generations] = self.n
+        values = self.values[:, nodes].reshape(self.rows, count, self.n)
+        return values, self._parents[nodes].reshape(count, self.n), self._straight[generations]
 
     def prune(self, wholly: bool = True) -> None:
-        """Empty the nursery into `stretches`, and if `wholly`, leave no dead line in them."""
-        live, kept = np.arange(self.n, dtype=Slot), []
-        if self._filled:
-            values, parents, counts, straight = self._nursery
-            young = Stretch(values, parents, counts[: self._filled], straight[: self._filled])
-            stretch, live = self._ancestors(young, live)
-            kept, self._filled = [stretch], 0
-        if not wholly:
-            for stretch in kept:  # the generation before keeps its numbering
-                first = stretch.parents[: stretch.counts[0]]
-                first[:], stretch.straight[0] = live if stretch.straight[0] else live[first], False
-                self.stretches.append(stretch)
-                self._size += stretch.size
-            return
-        while self.stretches:
-            stretch, live = self._ancestors(self.stretches.pop(), live)
-            if kept and stretch.size + kept[-1].size < len(self._spare.parents) // 16:
-                stretch = _join([stretch, kept.pop()])
-            kept.append(stretch)
-        self.stretches = kept[::-1]
-        self._size = self._settled = sum(stretch.size for stretch in kept)
-        require_memory(self._size * (8 * self.rows + 16), "the tree of ancestors", self.remedy)
+        """Drop the dead lines of the generations that wait, or of all."""
+        own = slice(0 if wholly else self.depth - self._waiting, self.depth)
+        if own.start < own.stop:
+            links = self._parents, self._counts[own], self._straight[own]
+            self.size = _keep_ancestors(self.values, *links, self.size)
+        self._waiting, self._settled = 0, self.size if wholly else self._settled
 
     def forget(self, count: int) -> None:
-        """Drop the oldest generations, after `prune`."""
-        while self.stretches and count >= len(self.stretches[0].counts):
-            count -= len(self.stretches.pop(0).counts)
-        if count:
-            self.stretches[0] = self.stretches[0].since(count)
-        self._size = self._settled = sum(stretch.size for stretch in self.stretches)
+        """Drop the oldest generations, just after `prune`."""
+        start = int(self._counts[:count].sum())
+        for values in (*self.values, self._parents):
+            values[: self.size - start] = values[start : self.size]
+        for values in (self._counts, self._straight):
+            values[: self.depth - count] = values[count : self.depth]
+        self.size = self._settled = self.size - start
+        self.depth -= count
 
-    def weighed(self, weight: np.ndarray) -> Iterator[tuple[Stretch, np.ndarray]]:
-        """Each stretch, newest first, with the total weight of each node's descendants."""
+    def weights(self, newest: np.ndarray) -> np.ndarray:
+        """Prune, and give each node the total weight of its descendants."""
         self.prune()
-        weight = weight.copy()
-        for stretch in reversed(self.stretches):
-            yield stretch, _pass_weight_back(*stretch[1:], weight)
+        return _pass_weight_back(self._parents, self.counts, self._straight, newest)
 
-    def nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Values (rows, nodes), each node's parent or -1, and the size of each generation.
-
-        The tree is used up, so that it is never held twice.
-        """
+    def nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Prune, and give the values (rows, nodes) and each node's parent or -1. It ends the tree."""
         self.prune()
-        counts = np.concatenate([np.zeros(0, np.int64), *(s.counts for s in self.stretches)])
-        values = np.empty((self.rows, self._size))
-        parents = np.empty(self._size, np.int32 if self._size < 2**31 else np.int64)
-        start = before = 0
-        while self.stretches:
-            stretch = self.stretches.pop(0)
-            values[:, start : start + stretch.size] = stretch.values
-            start, before = _number_parents(*stretch[1:], parents, start, before)
-        parents[: counts[:1].sum()] = -1
-        return values, parents, counts
+        parents = np.empty(self.size, np.int32 if self.size < 2**31 else np.int64)
+        _number_parents(self._parents, self.counts, self._straight, parents)
+        del self._parents
+        values = self.values[:, : self.size].copy()
+        del self.values
+        return values, parents
 
     def lines(self, slots: np.ndarray, generations: np.ndarray) -> np.ndarray:
-        """The values on the lines of these slots, (generations, slots, rows). It uses the tree up."""
-        values, parents, counts = self.nodes()
-        nodes = np.empty((len(counts), len(slots)), np.int64)
-        nodes[-1] = len(parents) - self.n + slots
-        _climb(parents, nodes)
-        return values.T[nodes[generations]]
+        """The values on the lines of these slots, of shape (generations, slots, rows)."""
+        nodes = _climb(self._parents, self.counts, self._straight, slots.astype(np.int64))
+        return self.values.T[nodes[generations]]
 
     def state(self) -> dict[str, np.ndarray]:
         self.prune()
-        return _join([Stretch.empty(self.rows, 0, 0), *self.stretches])._asdict()
+        nodes = {"values": self.values[:, : self.size], "parents": self._parents[: self.size]}
+        return nodes | {"counts": self.counts, "straight": self._straight[: self.depth]}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        whole = Stretch(*(np.array(state[name]) for name in Stretch._fields))
-        self.stretches, self._filled = [whole] if whole.size else [], 0
-        self._size = self._settled = whole.size
+        self._make_room(size := len(state["parents"]))
+        self.size, self.depth, self._waiting, self._settled = size, len(state["counts"]), 0, size
+        self.values[:, :size], self._parents[:size] = state["values"], state["parents"]
+        self.counts[:], self._straight[: self.depth] = state["counts"], state["straight"]
 
-    def _reserve(self, generations: int) -> None:
-        nodes = generations * self.n
-        require_memory(2 * nodes * (8 * self.rows + 4), "the tree of ancestors", self.remedy)
-        self._nursery, self._spare = (Stretch.empty(self.rows, nodes, generations) for _ in "ab")
-        self._nursery.counts[:] = self.n
-
-    def _ancestors(self, stretch: Stretch, live: np.ndarray) -> tuple[Stretch, np.ndarray]:
-        """The ancestors of these nodes of its last generation, and those in the stretch before."""
-        fits = stretch.size <= len(self._spare.parents)
-        values, parents, *_ = self._spare if fits else Stretch.empty(self.rows, stretch.size, 0)
-        counts = np.empty_like(stretch.counts)
-        start, live = _walk_back(*stretch, live, self._places, values, parents, counts)
-        own = values[:, start:].copy(), parents[start:].copy()
-        return Stretch(*own, counts, stretch.straight.copy()), live
+    def _make_room(self, size: int) -> None:
+        if size > len(self._parents):
+            room = 3 * size // 2
+            require_memory(room * (8 * self.rows + 4), "the tree of ancestors", self.remedy)
+            values, parents, used = np.empty((self.rows, room)), np.empty(room, Slot), self.size
+            values[:, :used], parents[:used] = self.values[:, :used], self._parents[:used]
+            self.values, self._parents = values, parents
 
 
 @compiled
-def _walk_back(
-    values: np.ndarray,
-    parents: np.ndarray,
-    counts: np.ndarray,
-    straight: np.ndarray,
-    first_live: np.ndarray,
-    places: np.ndarray,
-    new_values: np.ndarray,
-    new_parents: np.ndarray,
-    new_counts: np.ndarray,
-) -> tuple[int, np.ndarray]:
-    """Fill the new arrays from their ends. Ancestors are numbered in the order they are met."""
-    live, n_live = first_live.copy(), len(first_live)
-    source, target = counts.sum(), len(new_parents)
+def _keep_ancestors(
+    values: np.ndarray, parents: np.ndarray, counts: np.ndarray, straight: np.ndarray, end: int
+) -> int:
+    """Prune the generations that end at the node `end`, and say where they end now.
+
+    The ancestors gather at the end, in the order they are met, and are then moved down.
+    """
+    n_live = counts[-1]
+    live, places = np.arange(n_live).astype(Slot), np.full(n_live, UNSEEN)
+    picked, elders = np.empty(n_live), np.empty(n_live, Slot)
+    source = target = end
     for g in range(len(counts) - 1, -1, -1):
-        source, target, new_counts[g] = source - counts[g], target - n_live, n_live
+        source, target, counts[g] = source - counts[g], target - n_live, n_live
         for row in range(len(values)):
-            old, new = values[row, source:], new_values[row, target:]
+            old = values[row, source:]
             for k in range(n_live):
-                new[k] = old[live[k]]
-        if straight[g]:
+                picked[k] = old[live[k]]
+            copy(values[row, target:], picked, n_live)
+        if straight[g] and g:
             continue
-        old_up, new_up, found = parents[source:], new_parents[target:], Slot(0)
+        old_up, new_up, found = parents[source:], parents[target:], Slot(0)
         for k in range(n_live):
-            new_up[k] = old_up[live[k]]
+            elders[k] = live[k] if straight[g] else old_up[live[k]]
+        straight[g] = False
+        if g == 0:  # the generation before keeps its numbering
+            copy(new_up, elders, n_live)
+            break
         for k in range(n_live):
-            parent = new_up[k]
+            parent = elders[k]
             live[found], place = parent, min(places[parent], found)
             places[parent] = new_up[k] = place
             found = Slot(found + Slot(place == found))
         n_live = np.int64(found)
         for k in range(n_live):
             places[live[k]] = UNSEEN
-    return target, live[:n_live]
+    for g in range(len(counts)):
+        for row in range(len(values) if source < target else 0):
+            copy(values[row, source:], values[row, target:], counts[g])
+        if not straight[g]:
+            copy(parents[source:], parents[target:], counts[g])
+        source, target = source + counts[g], target + counts[g]
+    return source
 
 
 @compiled
 def _pass_weight_back(
-    parents: np.ndarray, counts: np.ndarray, straight: np.ndarray, weight: np.ndarray
+    parents: np.ndarray, counts: np.ndarray, straight: np.ndarray, newest: np.ndarray
 ) -> np.ndarray:
-    """`weight` starts as the last generation's, and ends as that of the one before the first."""
-    start = counts.sum()
-    mass = np.empty(start)
-    for g in range(len(counts) - 1, -1, -1):
-        start -= counts[g]
-        own, up = mass[start:], parents[start:]
-        for k in range(counts[g]):
-            own[k] = weight[k]
-        if not straight[g]:
-            weight[: counts[g]] = 0.0
+    weights, start = np.zeros(counts.sum()), counts.sum() - counts[-1]
+    copy(weights[start:], newest, counts[-1])
+    for g in range(len(counts) - 1, 0, -1):
+        own, up, earlier = weights[start:], parents[start:], weights[start - counts[g - 1] :]
+        if straight[g]:
+            copy(earlier, own, counts[g])
+        else:
             for k in range(counts[g]):
-                weight[up[k]] += own[k]
-    return mass
+                earlier[up[k]] += own[k]
+        start -= counts[g - 1]
+    return weights
 
 
 @compiled
-def _climb(parents: np.ndarray, nodes: np.ndarray) -> None:
-    for g in range(len(nodes) - 1, 0, -1):
-        for k in range(nodes.shape[1]):
-            nodes[g - 1, k] = parents[nodes[g, k]]
+def _climb(
+    parents: np.ndarray, counts: np.ndarray, straight: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    nodes, start = np.empty((len(counts), len(places)), np.int64), counts.sum()
+    for g in range(len(counts) - 1, -1, -1):
+        start -= counts[g]
+        for k in range(len(places)):
+            nodes[g, k] = start + places[k]
+            if not straight[g]:
+                places[k] = parents[nodes[g, k]]
+    return nodes
 
 
 @compiled
 def _number_parents(
-    parents: np.ndarray,
-    counts: np.ndarray,
-    straight: np.ndarray,
-    numbered: np.ndarray,
-    start: int,
-    before: int,
-) -> tuple[int, int]:
-    """Number parents within the whole tree, given where this generation and the last begin."""
-    first = start
+    parents: np.ndarray, counts: np.ndarray, straight: np.ndarray, numbered: np.ndarray
+) -> None:
+    """Number the parents within the whole tree."""
+    start = before = 0
     for g in range(len(counts)):
-        up, out = parents[start - first :], numbered[start:]
+        up, own = parents[start:], numbered[start:]
         for k in range(counts[g]):
-            out[k] = before + (k if straight[g] else np.int64(up[k]))
+            own[k] = -1 if g == 0 else before + (k if straight[g] else np.int64(up[k]))
         start, before = start + counts[g], start
-    return start, before

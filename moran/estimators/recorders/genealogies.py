@@ -39,7 +39,7 @@ class Paths:
 
     def variables(self) -> dict[str, Any]:
         outline, n = self.outline, self.outline.n_particles
-        values, parents, counts = self.tree.nodes()
+        (values, parents), counts = self.tree.nodes(), self.tree.counts
         stamps = outline.stamps(outline.times[: len(counts)], "node")
         leaves = np.arange(len(parents) - n, len(parents)).clip(min=-1)
         return {

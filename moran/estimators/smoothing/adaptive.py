@@ -55,16 +55,11 @@ class Ancestral:
 
     def _read(self, through: int, now: int, weight: np.ndarray) -> None:
         """Estimate at the times up to the report `through`, by the weights of the report `now`."""
-        end = now + 1
-        for stretch, mass in self.tree.weighed(weight):
-            start = end - len(stretch.counts)
-            first, last = np.searchsorted(self.rows, [start, min(end, through + 1)])
-            if first < last:
-                places = self.rows[first:last] - start
-                counts, ends = stretch.counts[places], np.cumsum(stretch.counts)[places]
-                self.marginals.add(first, stretch.values, mass, ends - counts, counts)
-                self.read_at[first:last] = now
-            end = start
+        first, last = np.searchsorted(self.rows, [self.oldest, through + 1])
+        weights, places = self.tree.weights(weight), self.rows[first:last] - self.oldest
+        counts, ends = self.tree.counts[places], np.cumsum(self.tree.counts)[places]
+        self.marginals.add(first, self.tree.values, weights, ends - counts, counts)
+        self.read_at[first:last] = now
 
     def state(self) -> dict[str, np.ndarray]:
         own = {"read_at": self.read_at, "weight": self.weight, "oldest": np.array(self.oldest)}

@@ -21,7 +21,7 @@ from moran.compiler.lanes import call_kernel
 from moran.compiler.staging.tracer import Tracer, inputs
 from moran.engine.population import _aligned
 from moran.engine.program import Program
-from moran.estimators.ancestry.lineage import Slot, compiled
+from moran.estimators.ancestry.lineage import Slot, compiled, copy
 
 CANDIDATES = 1 + PARTNERS
 
@@ -154,10 +154,10 @@ def _sweep(
                     own[i] = source[parent[i]]
                 for k in range(PARTNERS):  # the partner of i is `shift` places further round
                     target, shift = work[size + (k + 1) * (size + 1) + row], shifts[s, k]
-                    _copy(target, source[shift:], n - shift)
-                    _copy(target[n - shift :], source, shift)
+                    copy(target, source[shift:], n - shift)
+                    copy(target[n - shift :], source, shift)
                 if row < size:
-                    _copy(work[row], reached[row, s + 1], n)
+                    copy(work[row], reached[row, s + 1], n)
             alive = work[-1]
             for i in range(n):
                 alive[i] = 0.0 if later[i] > 0 else -np.inf
@@ -176,7 +176,7 @@ def _sweep(
                 u -= work[first + k, i]
             paths[s, m] = chosen
         earlier[:], kept = 0.0, work[0]
-        _copy(kept, later, n)
+        copy(kept, later, n)
         for k in range(PARTNERS):
             shift, chance = shifts[s, k], work[first + k]
             _give(earlier[shift:], kept, later, chance, n - shift)
@@ -184,12 +184,6 @@ def _sweep(
         for i in range(n):
             earlier[parent[i]] += max(kept[i], 0.0)
     return -1
-
-
-@compiled
-def _copy(target: np.ndarray, source: np.ndarray, count: int) -> None:
-    for i in range(count):
-        target[i] = source[i]
 
 
 @compiled
