@@ -1,5 +1,6 @@
 """The four particle measures, each against its own limit, and sums along paths."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -78,7 +79,8 @@ def variance_of_path_sums() -> Iterator[Finding]:
     """The same chain's visits to 0 by `integrate`, as the horizon grows; 200 runs of 2,000 particles.
 
     The mean squared error grows like T^2 along ancestral lines until they have all merged, and like
-    T by the backward recursion. Standard errors should cover 95%.
+    T by the backward recursion. Standard errors should cover 95%; one that is withheld counts as a
+    miss.
     """
     horizons = np.array([50, 100, 200, 400, 800])
     before_last = lambda n: exact.path_expectation(CHAIN, n, pair=np.outer([1, 0, 0], np.ones(3)))
@@ -89,10 +91,11 @@ def variance_of_path_sums() -> Iterator[Finding]:
             "method": method,
             "times": horizons,
         }
-        runs = [
-            moran.simulate(CHAIN, horizons[-1], n_particles=2000, seed=seed, threads=1, **options)
-            for seed in range(200)
-        ]
+        with warnings.catch_warnings(action="ignore", category=moran.ReliabilityWarning):
+            runs = [
+                moran.simulate(CHAIN, horizons[-1], n_particles=2000, seed=s, threads=1, **options)
+                for s in range(200)
+            ]
         gaps = np.array([run.visits.values for run in runs]) - limits
         covered = np.abs(gaps) < 1.96 * np.array([run.visits_se.values for run in runs])
         errors[method] = np.mean(gaps**2, axis=0)

@@ -1,5 +1,6 @@
 """Smoothers against Rauch-Tung-Striebel and the forward-backward recursion."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,14 +30,16 @@ def _held_to(
     name: str, truth: xr.Dataset, n_runs: int, *stated: Any, **options: Any
 ) -> Iterator[Finding]:
     """Coverage over all times and runs, and no bias at the start."""
-    runs = [
-        moran.smooth(*stated, t_start=0, n_paths=0, seed=seed, threads=1, **options)
-        for seed in range(n_runs)
-    ]
+    with warnings.catch_warnings(action="ignore", category=moran.ReliabilityWarning):
+        runs = [
+            moran.smooth(*stated, t_start=0, n_paths=0, seed=seed, threads=1, **options)
+            for seed in range(n_runs)
+        ]
     means = np.array([run.x_mean.values for run in runs])
     errors = np.array([run.x_mean_se.values for run in runs])
     covered = np.abs(means - truth.x_mean.values) <= 1.96 * errors
-    yield Bounded(f"{name}: coverage", covered.mean(), 0.92, 0.98)
+    yield Bounded(f"{name}: coverage", covered[~np.isnan(errors)].mean(), 0.92, 0.98)
+    yield Bounded(f"{name}: standard errors withheld", np.isnan(errors).mean(), most=0.05)
     first, se = means[:, 0].mean(axis=0), np.sqrt((errors[:, 0] ** 2).sum(axis=0)) / n_runs
     yield Estimate(f"{name}: first mean", first.flat[0], se.flat[0], truth.x_mean.values.flat[0])
     ratio = np.mean([run.x_variance.values / truth.x_variance.values for run in runs])

@@ -14,8 +14,9 @@ import numpy as np
 from moran.engine.memory import require_memory
 from moran.estimators.ancestry.lineage import Slot, compiled, copy
 
-NURSERY = 1 << 21  # numbers that may wait to be pruned
-FEWEST_WAITING = 16  # generations; fewer would lose too few lines to repay a walk
+NURSERY = 1 << 21  # numbers that may wait to be pruned, at first
+LARGEST_NURSERY = 1 << 24
+FEWEST_WAITING = 16  # generations
 RESERVED = 1 << 26  # numbers; pages that are never touched take no memory
 UNSEEN = Slot(0xFFFFFFFF)
 
@@ -50,8 +51,13 @@ class PrunedTree:
     def grow(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Room to fill: values (rows, count, n), parents (count, n) and `straight` (count)."""
         if self._waiting >= self._patience:
-            older = self.size - self._waiting * self.n
-            self.prune(wholly=older > 1.5 * self._settled + NURSERY)
+            waiting = self._waiting * self.n
+            older = self.size - waiting
+            self.prune(wholly=False)
+            if 4 * (self.size - older) > waiting and 2 * waiting * self.rows <= LARGEST_NURSERY:
+                self._patience *= 2  # too few lines had died to repay the walk
+            if self.size > 1.5 * self._settled + 2 * waiting:
+                self.prune()
         nodes = slice(self.size, self.size + count * self.n)
         generations = slice(self.depth, self.depth + count)
         self._make_room(nodes.stop)
