@@ -15,7 +15,7 @@ OPEN_ENDED = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
 
 def _has_audience() -> bool:
     """Whether this is a terminal or a notebook, and not a log."""
-    kernel = "ipykernel" in sys.modules and type(sys.stderr).__module__.startswith("ipykernel")
+    kernel = type(sys.stderr).__module__.startswith("ipykernel")
     return kernel or (sys.stderr is not None and sys.stderr.isatty())
 
 
