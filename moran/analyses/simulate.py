@@ -1,6 +1,7 @@
 """The Feynman-Kac flow of a model."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack
 
@@ -72,13 +73,13 @@ def simulate(
     stops = [np.array([end]) if wanted is None else wanted]
     if wanted is not None and ("state" in request.keep or resume is not None):
         stops.append(np.array([end]))  # the state stands at t_end, whatever is reported
+    problem = Problem(model, timeline, stops)
     earlier = None if resume is None else Earlier.of("simulate", resume)
     if earlier:
         earlier.check_later("t_end" if wanted is None else "times", stops[0])
         settings, request = earlier.continued(settings), earlier.request(request)
-        timeline = Timeline(earlier.time)
-    task = partial(_simulate, Problem(model, timeline, stops), wanted, request, earlier)
-    return execute("simulate", task, settings)
+        problem = replace(problem, timeline=Timeline(earlier.time))
+    return execute("simulate", partial(_simulate, problem, wanted, request, earlier), settings)
 
 
 def _simulate(

@@ -83,8 +83,10 @@ class Run:
         self.extinct_at: float | None = None
         self._reports = [self.population.arrays["reports"][:0]]
         self._loaded: tuple[int, Window] | None = None
-        compiled = all(operation.kernel for operation in program.operations)
-        self._slice = max(FIRST_SLICE // self.population.state.size, 1) if compiled else 1
+        # A step of plain Python or of many jumps may take any time, so they start with one entry.
+        jumps = program.staging.step and program.staging.step.dynamics.reactions
+        steady = not jumps and all(operation.kernel for operation in program.operations)
+        self._slice = max(FIRST_SLICE // self.population.state.size, 1) if steady else 1
         self._law: Law | None = None
 
     @property

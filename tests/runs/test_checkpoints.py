@@ -40,10 +40,12 @@ def filtered(process=OU, data=Y, **options):
 
 
 CALLS = {
-    "simulate": lambda **o: moran.simulate(MODEL, 5, integrate={"area": lambda x: x}, **SMALL | o),
+    "simulate": lambda **o: moran.simulate(
+        MODEL, 1, times=[0.5, 1], integrate={"area": lambda x: x}, **SMALL | o
+    ),
     "law": lambda **o: moran.simulate(MEAN_FIELD, 1, **SMALL | o),
     "plain law": lambda **o: moran.simulate(
-        MEAN_FIELD, 2, compile=False, **SMALL | o | {"n_particles": 4}
+        MEAN_FIELD, 4, compile=False, **SMALL | o | {"n_particles": 8, "dt": 1.0}
     ),
     "recorders": lambda **o: filtered(keep=["paths", "particles", "predicted"], quantiles=0.5, **o),
     "sweep": lambda **o: filtered(params=SWEEP, replicates=2, **o | {"threads": 2}),
@@ -165,12 +167,12 @@ def test_another_run_is_refused(saved, change, message):
 
 
 def test_a_model_that_reads_a_changed_file_is_refused(tmp_path, monkeypatch):
-    rate, path = tmp_path / "rate.txt", tmp_path / "run.nc"
-    process = moran.Diffusion(lambda x: -float(rate.read_text()) * x, 1.0, 0.0)
-    rate.write_text("1")
+    rate, path = str(tmp_path / "rate.txt"), tmp_path / "run.nc"
+    process = moran.Diffusion(lambda x: -np.loadtxt(rate) * x, 1.0, 0.0)
+    np.savetxt(rate, [1.0])
     with pytest.raises(KeyboardInterrupt):
         Slices(monkeypatch, 7).of(lambda: filtered(process, checkpoint=path), interrupt_at=2)
-    rate.write_text("2")
+    np.savetxt(rate, [2.0])
     before = path.read_bytes()
     with pytest.raises(ValueError, match="computes something else"):
         filtered(process, checkpoint=path)

@@ -1,5 +1,6 @@
 """Wherever jobs run, the bits are those of a local run."""
 
+import importlib
 import multiprocessing
 import os
 import signal
@@ -13,6 +14,7 @@ import xarray as xr
 
 import moran
 from moran.analyses.running import checkpoint
+from moran.analyses.running.monitor import Monitor
 
 Y = pd.Series(np.sin(np.arange(20.0)), np.arange(1.0, 21.0))
 
@@ -53,13 +55,14 @@ def test_processes_also_when_jobs_are_handed_back_for_checkpoints(local, tmp_pat
 
 def test_dask_with_a_worker_killed_in_the_middle(local, tmp_path):
     distributed = pytest.importorskip("distributed")
-    mark, home = str(tmp_path / "killed"), os.getpid()
+    mark = tmp_path / "killed"
 
-    def drift(x, theta):
-        if os.getpid() != home and not os.path.exists(mark):
-            os.makedirs(mark, exist_ok=True)
+    def die_after_the_next_slice():
+        def die(monitor, fraction):
+            mark.touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        return -theta * x
+
+        Monitor.after_slice = die
 
     with (
         distributed.LocalCluster(
@@ -74,9 +77,11 @@ def test_dask_with_a_worker_killed_in_the_middle(local, tmp_path):
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
+        client.run(lambda: importlib.import_module("moran").__version__)
+        client.run(die_after_the_next_slice, workers=[min(client.nthreads())])
+        xr.testing.assert_identical(study(executor=client), local)
+        assert mark.exists()
         xr.testing.assert_identical(study(executor=client.get_executor()), local)
-        xr.testing.assert_identical(study(drift, executor=client), local)
-    assert os.path.exists(mark)
 
 
 def test_an_executor_that_has_broken_loses_no_finished_point():

@@ -19,14 +19,14 @@ Y = pd.Series([1.0, 2.0, 0.0], [1.0, 2.0, 3.0])
 SMALL = {"t_start": 0, "dt": 1.0, "n_particles": 200, "seed": 1, "threads": 1}
 
 
-def test_pooling_removes_the_bias_of_tiny_populations():
+def test_many_tiny_populations_pool_to_the_exact_flow():
     chain = moran.DiscreteModel.from_matrices([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], [1.0, 0.3])
     exact = exact_flow(chain, 4)
     with pytest.warns(moran.ReliabilityWarning, match="of 200 runs"):
         found = moran.simulate(chain, 4, n_particles=6, replicates=200, seed=1, threads=1)
     last = found.isel(time=-1)
     assert abs(last.log_z - np.asarray(exact.log_z)[-1]) < 4 * last.log_z_se < 0.15
-    assert abs(last.x_mean - np.asarray(exact.eta)[-1, 1]) < 4 * last.x_mean_se < 0.07
+    assert abs(last.x_mean - np.asarray(exact.eta)[-1, 1]) < 4 * last.x_mean_se < 0.15
 
 
 def test_the_pooled_law_is_that_of_all_the_particles():

@@ -124,6 +124,12 @@ MEAN_FIELD = moran.Diffusion(lambda x, law: law.mean(lambda y: y) - 2 * x, 1.0, 
             {"dt": 0.1},
         ),
         (MEAN_FIELD, {"dt": 0.25}),
+        (
+            moran.FeynmanKac(
+                moran.JumpProcess(lambda x: np.stack([2.0, x]), [1, -1], 0), lambda x: x
+            ),
+            {},
+        ),
         (CHAIN, {}),
         (CHAIN, {"keep": ["updated"]}),
     ],
@@ -138,7 +144,7 @@ def test_simulate(model, options):
 
 
 def test_plain_functions_get_the_law_as_it_was():
-    options = {"n_particles": 4, "seed": 1, "dt": 0.5, "compile": False}
+    options = {"n_particles": 8, "seed": 1, "dt": 0.5, "compile": False}
     early = moran.simulate(MEAN_FIELD, 1, times=[1], keep="state", **options)
     late = moran.simulate(MEAN_FIELD, 2, times=[2], resume=early, compile=False)
     assert_same([early, late], moran.simulate(MEAN_FIELD, 2, times=[1, 2], **options))
@@ -201,3 +207,16 @@ def test_an_increment_that_spans_the_cut_is_refused():
     )
     with pytest.raises(ValueError, match=r"began at t = 1, .* t = 1\.5"):
         moran.particle_filter(OU, sensor, ([2.0], [0.1]), resume=early)
+
+
+@pytest.mark.parametrize("selection", ["weighted_moran", "moran"])
+def test_a_jump_process_and_its_events(selection):
+    chain = moran.FiniteChain([[-1.0, 1.0], [2.0, -2.0]], [0.5, 0.5])
+    events, stamps = moran.Events(lambda x: 1.0 + 2 * x), np.array([0.4, 1.1, 2.5, 2.5, 3.2])
+    first = {"t_start": 0, "n_particles": 300, "seed": 1, "selection": selection}
+    early = moran.particle_filter(
+        chain, events, stamps[:2], t_end=2, times=[1, 2], keep="state", **first
+    )
+    late = moran.particle_filter(chain, events, stamps[2:], t_end=4, times=[3, 4], resume=early)
+    whole = moran.particle_filter(chain, events, stamps, t_end=4, times=[1, 2, 3, 4], **first)
+    assert_same([early, late], whole)

@@ -102,7 +102,7 @@ class Flow:
 
     def _read(self, run: Run) -> Estimates:
         count = len(self.steps) * len(self.moments) if run.finished else run.n_reports
-        return from_families(run.reports, count, self._is_sum)
+        return from_families(run.reports, count, self._is_sum, run.population.n)
 
     def estimates(self) -> Estimates:
         """One row for each report so far: by step, and within a step by moment."""
@@ -131,41 +131,44 @@ class Flow:
         return self.shadows[0].population.n / self.settings.n_particles
 
     def warnings(self, estimates: Estimates) -> list[Warning]:
-        program, record, step = self.program, self.run.population.record, self.program.staging.step
-        found = [*(step.dynamics.warnings if step else ()), *plain_warning(program)]
+        step, doubt = self.program.staging.step, self._doubt(estimates)
+        found = [*(step.dynamics.warnings if step else ()), *plain_warning(self.program)]
+        return [*found, ReliabilityWarning(doubt)] if doubt else found
+
+    def _doubt(self, estimates: Estimates) -> str | None:
+        """The gravest reason not to trust the estimates as usual."""
+        describe, record = self.program.describe, self.run.population.record
         if self.run.extinct_at is not None:
-            return [
-                *found,
-                ReliabilityWarning(
-                    f"every particle had weight zero by {program.describe(self.run.extinct_at)}: each was "
-                    "killed, or cannot explain the data. The estimate of Z is 0, and there are no "
-                    "moments from then on. If the model allows survival, use more particles."
-                ),
-            ]
+            return (
+                f"every particle had weight zero by {describe(self.run.extinct_at)}: each was "
+                "killed, or cannot explain the data. The estimate of Z is 0, and there are no "
+                "moments from then on. If the model allows survival, use more particles."
+            )
         if np.isfinite(record["collapse_time"]):
-            found.append(
-                ReliabilityWarning(
-                    f"the population collapsed at {program.describe(record['collapse_time'])}, to "
-                    f"fewer than {COLLAPSE_BELOW} families; the effective sample size there was "
-                    f"{record['collapse_ess']:.3g}. Estimates may be far off, and standard errors "
-                    "that cannot be estimated are NaN. Use more particles."
-                )
+            return (
+                f"the population collapsed at {describe(record['collapse_time'])}, to fewer than "
+                f"{COLLAPSE_BELOW} families; the effective sample size there was "
+                f"{record['collapse_ess']:.3g}. Estimates may be far off, and standard errors that "
+                "cannot be estimated are NaN. Use more particles."
             )
-        elif len(slow := np.flatnonzero(estimates.long_memory[-1])):
-            found.append(
-                ReliabilityWarning(
-                    f"errors in {self._name_of(slow[0])} are forgotten very slowly, so its standard "
-                    "error has been widened and is only rough. Use more particles."
-                )
+        if estimates.still_growing.any():
+            return (
+                f"by {self._time_of(estimates.still_growing.argmax())} a few lines were still "
+                "gaining weight after their errors had been counted, as under a rare event, so "
+                "standard errors that would be too small are NaN. Use more particles, or a log_guide."
             )
-        elif self.shadows and np.isnan(estimates.mean_variance[-1]).any():
-            found.append(
-                ReliabilityWarning(
-                    "some of the small populations that measure the error died out, so standard "
-                    "errors are NaN. Use more particles."
-                )
+        if len(slow := np.flatnonzero(estimates.long_memory[-1])):
+            return (
+                f"errors in {self._name_of(slow[0])} are forgotten very slowly, so its standard "
+                "error has been widened, or is NaN where too little is left of its spread. Use "
+                "more particles."
             )
-        return found
+        if self.shadows and np.isnan(estimates.mean_variance[-1]).any():
+            return (
+                "some of the small populations that measure the error died out, so standard "
+                "errors are NaN. Use more particles."
+            )
+        return None
 
     def _time_of(self, report: Any) -> str:
         step = self.steps[report // len(self.moments)]

@@ -21,7 +21,7 @@ from moran.analyses.common.settings import Settings
 from moran.analyses.running import checkpoint as checkpoints
 from moran.analyses.running.checkpoint import Checkpoint
 from moran.analyses.running.jobs import Job
-from moran.analyses.running.monitor import EMPTY, ForeignJournalError, Journal, Monitor, Stopped
+from moran.analyses.running.monitor import ForeignJournalError, Journal, Monitor, Stopped
 from moran.analyses.running.progress import Progress
 
 POLL_SECONDS = 0.1
@@ -125,7 +125,7 @@ class Dispatch:
         return self._payloads[id(job.task)], rest, checkpoints.INTERVAL
 
     def _journal(self, k: int) -> Journal | None:
-        return self.checkpoint.journals.get(k, EMPTY) if self.checkpoint else None
+        return self.checkpoint.journals.get(k, ()) if self.checkpoint else None
 
     def _run_here(self, k: int, threads: int, watch: Any) -> Outcome:
         self._monitors[k] = Monitor(watch, self._journal(k))

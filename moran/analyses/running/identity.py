@@ -71,8 +71,10 @@ def _parts(value: Any) -> Any:
             return value.items()
         case pd.Series():
             return value.name, value.index, value.to_numpy()
+        case pd.DatetimeIndex():
+            return str(value.dtype), value.asi8
         case pd.Index():
-            return str(value.dtype), np.asarray(value.values)
+            return str(value.dtype), value.to_numpy()
         case Mapping():
             return value.items()
         case ModuleType():

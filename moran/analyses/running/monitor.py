@@ -6,11 +6,10 @@ that left the flow. Such a leg is then restored in place of being run, and the l
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-Journal = Mapping[str, Any]
-EMPTY: Journal = {"seconds": 0.0, "legs": []}
+Journal = Sequence[Mapping[str, Any]]
 
 
 class Stopped(BaseException):
@@ -41,13 +40,13 @@ class Monitor:
     ) -> None:
         self.n_flows, self.fraction = 0, 0.0  # the fraction is of the latest flow
         self._watch, self._keeps_journal = watch, journal is not None
-        self._legs = list((journal or EMPTY)["legs"])
+        self._legs = list(journal or ())
         self._n_done = 0
         self._flow: Restorable | None = None
-        self._started = time.monotonic() - (journal or EMPTY)["seconds"]
+        self._started = time.monotonic()
 
     def elapsed(self) -> float:
-        """The seconds that the job has run, before a checkpoint too."""
+        """The seconds that the job has run. A restored leg counts as long as it first took."""
         return time.monotonic() - self._started
 
     def begin_leg(self, flow: Restorable) -> None:
@@ -58,6 +57,7 @@ class Monitor:
             leg = self._legs[self._n_done]
             if leg["fingerprint"] == flow.fingerprint:
                 flow.restore(leg["state"])
+                self._started = time.monotonic() - leg["seconds"]
             elif self._n_done:  # the task took another turn, as it may near a time limit
                 del self._legs[self._n_done :]
             else:
@@ -76,8 +76,12 @@ class Monitor:
 
     def journal(self) -> Journal:
         """Up to the slice just run."""
-        return {"seconds": self.elapsed(), "legs": [*self._legs[: self._n_done], self._leg()]}
+        return [*self._legs[: self._n_done], self._leg()]
 
     def _leg(self) -> dict[str, Any]:
         assert self._flow
-        return {"fingerprint": self._flow.fingerprint, "state": self._flow.state()}
+        return {
+            "fingerprint": self._flow.fingerprint,
+            "state": self._flow.state(),
+            "seconds": self.elapsed(),
+        }
