@@ -16,6 +16,11 @@ SIGNIFICANT = 2.33  # standard deviations, for one chance in a hundred
 NEGLIGIBLE_SHARE = 0.05  # of sum w^2
 
 
+def _total(values: np.ndarray) -> np.ndarray:
+    """In order. `np.sum` picks its order by the shape, and a resumed run has fewer times."""
+    return np.cumsum(values, axis=0)[-1]
+
+
 def log_z_se(variance: np.ndarray) -> np.ndarray:
     """The root of the mean squared error: log Z is low by half its variance."""
     return np.sqrt(variance + variance**2 / 4)
@@ -32,12 +37,12 @@ def log_mean_exp(log_z: np.ndarray) -> np.ndarray:
 def weights_from(log_z: np.ndarray) -> np.ndarray:
     """NaN where every population has died."""
     z = np.exp(log_z - log_z.max(axis=0))
-    return z / z.sum(axis=0)
+    return z / _total(z)
 
 
 def weighted_sum(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     """A population that died counts for nothing, though its values are NaN."""
-    return np.where(weights == 0, 0.0, weights * values).sum(axis=0)
+    return _total(np.where(weights == 0, 0.0, weights * values))
 
 
 def se_of_mean(weights: np.ndarray, means: np.ndarray, se: np.ndarray) -> np.ndarray:
@@ -55,8 +60,8 @@ def se_of_log_z(log_z: np.ndarray, se: np.ndarray) -> np.ndarray:
     weights, count = weights_from(log_z), len(log_z)
     unknown = np.isnan(se)
     related = np.where(unknown, 1.0, -np.expm1(-log_z_variance(se)))
-    within = np.log1p(-unknown.sum(axis=0) / count**2) - np.log1p(-(weights**2 * related).sum(0))
-    between = -np.log1p(-((weights - 1 / count) ** 2).sum(axis=0) / (1 - 1 / count))
+    within = np.log1p(-unknown.sum(axis=0) / count**2) - np.log1p(-_total(weights**2 * related))
+    between = -np.log1p(-_total((weights - 1 / count) ** 2) / (1 - 1 / count))
     return log_z_se(_chosen(weights, unknown, np.maximum(within, 0), between))
 
 
@@ -64,20 +69,20 @@ def _combined(weights: np.ndarray, errors: np.ndarray, gaps: np.ndarray) -> np.n
     """From each population's part in the error: as it gives it, and as the others show it."""
     unknown = np.isnan(errors)
     squares = np.where(np.isnan(gaps) & (weights == 0), 0.0, gaps**2)
-    unrelated = 1 - (weights**2).sum(axis=0)
+    unrelated = 1 - _total(weights**2)
     squares = np.where(unrelated > 0, squares / unrelated, 0.0)
-    within = np.where(unknown, squares, errors**2).sum(axis=0)
-    return np.sqrt(_chosen(weights, unknown, within, squares.sum(axis=0)))
+    within = _total(np.where(unknown, squares, errors**2))
+    return np.sqrt(_chosen(weights, unknown, within, _total(squares)))
 
 
 def _chosen(
     weights: np.ndarray, unknown: np.ndarray, within: np.ndarray, between: np.ndarray
 ) -> np.ndarray:
-    effective = 1 / (weights**2).sum(axis=0)
+    effective = 1 / _total(weights**2)
     # Wilson and Hilferty's quantile of a chi-square variable over its degrees of freedom.
     spread = 2 / (9 * np.maximum(effective - 1, 1))
     by_chance = (1 - spread + SIGNIFICANT * np.sqrt(spread)) ** 3
     variance = np.where(between > by_chance * within, between, within)
-    covered = (weights**2 * unknown).sum(axis=0) * effective <= NEGLIGIBLE_SHARE
+    covered = _total(weights**2 * unknown) * effective <= NEGLIGIBLE_SHARE
     enough = effective > COLLAPSE_BELOW - 1e-9
     return np.where((covered | enough) & np.isfinite(variance), variance, np.nan)

@@ -91,6 +91,12 @@ def test_integrals_with_their_small_populations():
     check_filter(OU, READINGS, cut(Y[:4.0], 4), Y[:4.0], first, integrate={"area": lambda x: x})
 
 
+def test_many_replicates_one_reading_at_a_time():
+    check_filter(
+        OU, READINGS, cut(Y.iloc[:3], 1, 2), Y.iloc[:3], {**SMALL, "t_start": 0, "replicates": 12}
+    )
+
+
 def test_a_reset_happens_once():
     counted = moran.Diffusion(
         lambda x: np.stack([-x[0], x[0]]), [1.0, 0.0], [0.0, 0.0], names=["v", "n"]
