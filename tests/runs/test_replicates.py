@@ -151,3 +151,12 @@ def test_stacking_pads_what_differs_in_size():
     found = stack([short, None, long], {"k": 3})
     np.testing.assert_array_equal(found.parent, [[0, -1], [-1, -1], [0, 0]])
     np.testing.assert_array_equal(found.z, [[1, np.nan], [np.nan, np.nan], [np.nan, 2]])
+
+
+def test_times_too_various_to_join_are_numbered(monkeypatch):
+    monkeypatch.setattr("moran.analyses.running.stacking.MOST_GAPS", 1)
+    parts = [xr.Dataset({"z": ("time", [k, -k])}, {"time": [k, k + 0.5]}) for k in (1.0, 2.0)]
+    found = stack([stack(parts, {"k": 2}), stack([parts[0], parts[0]], {"k": 2})], {"j": 2})
+    assert found.z.dims == found.time.dims == ("j", "k", "time_number")
+    np.testing.assert_array_equal(found.time[:, 1], [[2, 2.5], [1, 1.5]])
+    np.testing.assert_array_equal(found.z[:, 1], [[2, -2], [1, -1]])

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from moran.analyses.common.outcome import Outcome
-from moran.analyses.running.stacking import differing_indexes, stack
+from moran.analyses.running.stacking import differing_indexes, numbering, stack
 from moran.estimators import pooling
 
 MOMENTS = ("_predicted", "_updated")
@@ -21,6 +21,7 @@ BEFORE = "_before"  # the key, among `log_masses`, of log Z before each log-like
 def pool(outcomes: Sequence[Outcome]) -> xr.Dataset:
     datasets, sizes = [outcome.dataset for outcome in outcomes], {"replicate": len(outcomes)}
     stacked, unshared = stack(datasets, sizes), differing_indexes(datasets)
+    unshared |= {numbering(name) for name in unshared}
     masses = stack([xr.Dataset(outcome.log_masses) for outcome in outcomes], sizes)
     replicates = _Replicates(stacked, dict(masses.variables))
     pooled: dict[Any, Any] = {}

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+MOST_GAPS = 1e7  # in one variable, from putting datasets with different times on one axis
+
 
 def stack(datasets: Sequence[xr.Dataset | None], sizes: Mapping[Hashable, int]) -> xr.Dataset:
     """Gaps hold NaN, or -1 among integers. Coordinates that all share stay as they are.
@@ -48,11 +50,31 @@ def differing_indexes(datasets: Sequence[xr.Dataset]) -> set[Hashable]:
 
 def _aligned(datasets: dict[int, xr.Dataset]) -> dict[int, xr.Dataset]:
     every = list(datasets.values())
-    if not (differing := differing_indexes(every)):
-        return datasets
+    differing = differing_indexes(every)
+    numbered = {name for d in every for name in d.coords if numbering(name) in d.dims}
+    numbered |= {name for name in differing if _count_gaps(every, name) > MOST_GAPS}
+    if numbered:
+        every, differing = [_numbered(dataset, numbered) for dataset in every], differing - numbered
+    if not differing:
+        return dict(zip(datasets, every))
     others = {dim for dataset in every for dim in dataset.dims} - differing
     gaps = {name: _gap(variable.dtype) for name, variable in every[0].variables.items()}
     return dict(zip(datasets, xr.align(*every, join="outer", exclude=others, fill_value=gaps)))
+
+
+def numbering(dimension: Hashable) -> str:
+    """The dimension that takes the place of one whose labels are too various to be joined."""
+    return f"{dimension}_number"
+
+
+def _count_gaps(datasets: Sequence[xr.Dataset], name: Hashable) -> int:
+    labels = [dataset.variables[name].values for dataset in datasets if name in dataset.xindexes]
+    return len(labels) * (len(np.unique(np.concatenate(labels))) - max(map(len, labels)))
+
+
+def _numbered(dataset: xr.Dataset, names: set[Hashable]) -> xr.Dataset:
+    own = [name for name in names if name in dataset.xindexes]
+    return dataset.drop_indexes(own).rename_dims({name: numbering(name) for name in own})
 
 
 def _gap(dtype: np.dtype) -> Any:
