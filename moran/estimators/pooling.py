@@ -21,7 +21,7 @@ def _total(values: np.ndarray) -> np.ndarray:
     return np.cumsum(values, axis=0)[-1]
 
 
-def log_z_se(variance: np.ndarray) -> np.ndarray:
+def log_z_se(variance: np.ndarray | float) -> np.ndarray:
     """The root of the mean squared error: log Z is low by half its variance."""
     return np.sqrt(variance + variance**2 / 4)
 

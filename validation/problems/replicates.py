@@ -42,10 +42,11 @@ def pooled_error_bars() -> Iterator[Finding]:
     options: moran.Options = {"dt": 1, "n_particles": 250, "replicates": 4, "threads": 1}
     scores = []
     for seed in range(400):
+        options["seed"] = seed
         with warnings.catch_warnings(action="ignore", category=moran.ReliabilityWarning):
-            last = moran.particle_filter(
-                walk, readings, (times, y), t_start=0, seed=seed, **options
-            ).isel(time=-1)
+            last = moran.particle_filter(walk, readings, (times, y), t_start=0, **options).isel(
+                time=-1
+            )
         scores.append(
             [(last[name].item() - v) / last[f"{name}_se"].item() for name, v in exact.items()]
         )

@@ -124,11 +124,11 @@ def _as_tree(outcome: Outcome) -> dict[str, Any]:
 def _from_tree(tree: Mapping[str, Any]) -> Outcome:
     variables = variables_from_tree(tree["variables"])
     coords = {name: variables.pop(name) for name in tree["coords"]}
-    kinds = {kind.__name__: kind for kind in (MoranWarning, *MoranWarning.__subclasses__())}
+    kinds = {kind.__name__: kind for kind in MoranWarning.__subclasses__()}
     return Outcome(
         xr.Dataset(variables, coords, tree["attrs"]),
         tree["parameters"],
-        [kinds.get(kind, UserWarning)(text) for kind, text in tree["warnings"]],
+        [kinds.get(kind, MoranWarning)(text) for kind, text in tree["warnings"]],
         tree["chosen"],
         variables_from_tree(tree["log_masses"]),
         tree["apart"],

@@ -143,7 +143,7 @@ def _object_parts(value: Any) -> list[Any]:
         return []
     if isinstance(reduced, str):
         return [reduced]
-    rebuild, arguments, state, items, entries, *_ = (*reduced, None, None, None)
+    rebuild, arguments, state, items, entries = [*reduced, None, None, None][:5]
     if isinstance(state, dict):
         cached = lambda name: isinstance(getattr(type(value), str(name), None), cached_property)
         state = {name: part for name, part in state.items() if not cached(name)}

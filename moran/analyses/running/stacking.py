@@ -9,7 +9,7 @@ import xarray as xr
 MOST_GAPS = 1e7  # in one variable, from putting datasets with different times on one axis
 
 
-def stack(datasets: Sequence[xr.Dataset | None], sizes: Mapping[Hashable, int]) -> xr.Dataset:
+def stack(datasets: Sequence[xr.Dataset | None], sizes: Mapping[Any, int]) -> xr.Dataset:
     """Gaps hold NaN, or -1 among integers. Coordinates that all share stay as they are.
 
     Args:
@@ -25,11 +25,16 @@ def stack(datasets: Sequence[xr.Dataset | None], sizes: Mapping[Hashable, int]) 
         if name in coords and all(first.equals(part) for part in parts.values()):
             stacked[name] = first
             continue
+        first = max(parts.values(), key=lambda part: part.ndim)
+        for k, part in parts.items():
+            if part.dims != first.dims:  # a coordinate that only some had stacked already
+                parts[k] = part.set_dims({dim: present[k].sizes[dim] for dim in first.dims})
         shape = tuple(map(max, zip(*(part.shape for part in parts.values()))))
         dtype = np.result_type(*{part.dtype for part in parts.values()})
         values = np.full((len(datasets), *shape), _gap(dtype), dtype)
         for k, part in parts.items():
-            values[k, *map(slice, part.shape)] = part.values
+            corner: Any = (k, *map(slice, part.shape))
+            values[corner] = part.values
         values = values.reshape(*sizes.values(), *shape)
         stacked[name] = xr.Variable((*sizes, *first.dims), values, first.attrs)
     return xr.Dataset(
