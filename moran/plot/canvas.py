@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,16 +22,20 @@ Z_95 = 1.96
 DURATIONS = {"days": "1D", "hours": "1h", "minutes": "1min", "seconds": "1s"}
 
 
+def _matplotlib(module: str) -> Any:
+    try:
+        import_module("matplotlib")
+    except ImportError as error:
+        raise ImportError('moran.plot needs matplotlib: pip install "moran[plot]"') from error
+    return import_module(f"matplotlib.{module}")
+
+
 def axes_for(ax: Axes | None) -> Axes:
     if ax is not None:
         if not hasattr(ax, "fill_between"):
             raise TypeError(f"ax must be one matplotlib Axes, but is {ax!r}")
         return ax
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError('moran.plot needs matplotlib: pip install "moran[plot]"') from error
-    return pyplot.subplots(figsize=(8, 4), layout="constrained")[1]
+    return _matplotlib("pyplot").subplots(figsize=(8, 4), layout="constrained")[1]
 
 
 def require(result: Any, names: Collection[str], dims: Collection[str], source: str) -> None:
@@ -103,8 +108,6 @@ class TimeAxis:
         return next(fitting, "seconds")
 
     def place(self, stamps: pd.Index) -> np.ndarray:
-        from matplotlib.dates import date2num
-
         if self._dated != isinstance(stamps, pd.DatetimeIndex | pd.PeriodIndex):
             raise ValueError(
                 f"the result is stamped like {self.stamps[0]}, so what is drawn with it cannot be "
@@ -113,7 +116,8 @@ class TimeAxis:
         if isinstance(stamps, pd.PeriodIndex):
             stamps = stamps.to_timestamp()
         if isinstance(stamps, pd.DatetimeIndex):
-            return date2num((stamps.tz_convert(None) if stamps.tz else stamps).to_numpy())
+            in_utc = stamps.tz_convert(None) if stamps.tz else stamps
+            return _matplotlib("dates").date2num(in_utc.to_numpy())
         if self._duration:
             return np.asarray(stamps / pd.Timedelta(DURATIONS[self._duration]))
         return np.asarray(stamps, float)

@@ -51,6 +51,7 @@ def genealogy(
     ended = ~survives & (np.arange(len(parent)) % own.sizes["particle"] % stride == 0) & complete
 
     ax = axes_for(ax)
+    time.label(ax)
     from matplotlib.collections import LineCollection
 
     points = np.column_stack([x, values])
@@ -62,7 +63,6 @@ def genealogy(
             segments = list(np.stack([points[parent[ends]], points[ends]], axis=1))
             ax.add_collection(LineCollection(segments, color=color, linewidth=width, label=label))
     ax.set_ylabel(name)
-    time.label(ax)
     ax.autoscale_view()
     if ax.get_legend_handles_labels()[0]:
         legend_above(ax)

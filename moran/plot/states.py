@@ -116,8 +116,13 @@ def law(
     density[[not len(x) for x, _ in living]] = np.nan
 
     ax, time = axes_for(ax), TimeAxis.of(result)
+    time.label(ax)  # first, as a change of zone resets the limits
     x = time.x
-    cells = np.concatenate([x[:1], (x[1:] + x[:-1]) / 2, x[-1:]]) if len(x) > 1 else x + np.array([-0.5, 0.5])
+    cells = (
+        np.concatenate([x[:1], (x[1:] + x[:-1]) / 2, x[-1:]])
+        if len(x) > 1
+        else x + np.array([-0.5, 0.5])
+    )
     # A point start has a density without bound, which must not wash out the rest.
     darkest = np.nanquantile(density.max(axis=1), 0.8)
     mesh = ax.pcolormesh(cells, edges, density.T, cmap="Blues", vmin=0, vmax=darkest)
@@ -131,7 +136,6 @@ def law(
     if counts:
         ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     ax.set_ylabel(name)
-    time.label(ax)
     return ax
 
 

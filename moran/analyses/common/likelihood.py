@@ -8,6 +8,7 @@ from time import monotonic
 
 import numpy as np
 
+from discretization.detours import Steered
 from moran.analyses.common.filtering import Filtering
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.outcome import branch
@@ -16,7 +17,6 @@ from moran.analyses.running.monitor import Monitor
 from moran.engine.program import Outputs, Program
 from moran.estimators.fitting import Runs
 from moran.estimators.pooling import log_z_se
-from moran.estimators.steering import Steered
 
 # A ModelError is a ValueError. The rest come from functions that run as plain Python.
 FAILURES = (ValueError, ArithmeticError)
@@ -119,8 +119,11 @@ class Likelihood:
         except FAILURES:
             return []
         for staging in (program.staging for program in programs):
-            detour = staging.detour if isinstance(staging, Steered) else None
-            if detour and len(detour.move.steps) > MOSTLY_STEERED * staging.grid.n_steps:
+            detours = staging.detours if isinstance(staging, Steered) else ()
+            if (
+                sum(len(each.move.steps) for each in detours)
+                > MOSTLY_STEERED * staging.grid.n_steps
+            ):
                 return []
         return programs
 

@@ -48,6 +48,9 @@ def maximise(
         if other.obstacle is None:
             points = np.repeat([other.estimate, first.estimate], REPEATS, axis=0)
             new, old = objective(points, other.n_particles).log_z.reshape(2, -1)
-            if np.isfinite(new).all() and not np.median(old) > np.median(new) + 2 * new.std() + atol:
+            if (
+                np.isfinite(new).all()
+                and not np.median(old) > np.median(new) + 2 * new.std() + atol
+            ):
                 yield other
                 return

@@ -15,7 +15,12 @@ from moran.estimators.fitting.runs import Objective, Progress, Runs
 from moran.estimators.fitting.surface import Surface, count_terms, reshaping
 
 MOST_ROUNDS = 40
-MOST_SETBACKS = {"edge": 6, "flat": 10, "rough": 8, "rising": 20}  # rounds that end in the same obstacle
+MOST_SETBACKS = {
+    "edge": 6,
+    "flat": 10,
+    "rough": 8,
+    "rising": 20,
+}  # rounds that end in the same obstacle
 LARGEST_VARIANCE = 0.4  # of one run's log Z; the correction for bias is good up to about 1
 SMALLEST_VARIANCE = 1e-5  # a model without randomness still has the polynomial's error
 SHALLOWEST = 0.1  # the least curvature across the region

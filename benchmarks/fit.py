@@ -1,0 +1,83 @@
+"""How soon the Nile model's maximum is reached, from guesses 10 times off in each direction.
+
+A fit is judged by the exact log-likelihood at its estimate. pypomp's iterated filtering has no rule
+for stopping, so it is given a ladder of settings, and credited with the quickest one that works.
+"""
+
+import json
+import subprocess
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import ROOT, environment, markdown_table
+from validation.problems.fitting import (
+    CLOSE,
+    NILE_GUESSES,
+    NILE_PEAK,
+    fit_nile,
+    nile_flows,
+    nile_log_likelihood,
+)
+
+# Particles, iterations, and the first step of the parameters' random walk.
+LADDER = [(100, 50, 0.1), (300, 50, 0.1), (1000, 50, 0.1), (1000, 150, 0.05)]
+Fits = list[dict[str, Any]]  # the first is the one that compiles
+
+
+def with_moran(guesses: Sequence[dict[str, float]], **options: Any) -> Fits:
+    fits = []
+    for seed, guess in enumerate([guesses[0], *guesses]):
+        began = time.perf_counter()
+        estimate = fit_nile(guess, seed=seed, **options)["estimate"].to_series().to_dict()
+        fits.append({"estimate": estimate, "seconds": time.perf_counter() - began})
+    return fits
+
+
+def with_pypomp(guesses: Sequence[dict[str, float]], ladder: Sequence[tuple]) -> list[Fits]:
+    first, *readings = nile_flows().tolist()
+    case = {"first": first, "readings": readings, "guesses": guesses, "settings": ladder}
+    command = [environment("jax"), "-m", "benchmarks.peers.fit_with_pypomp"]
+    output = subprocess.check_output(command, cwd=ROOT, input=json.dumps(case), text=True)
+    return [json.loads(line) for line in output.splitlines()[-len(ladder) :]]
+
+
+def _row(name: str, fits: Fits) -> list[Any]:
+    top = nile_log_likelihood(**NILE_PEAK)
+    gaps = np.array([top - nile_log_likelihood(**each["estimate"]) for each in fits[1:]])
+    seconds = float(np.median([each["seconds"] for each in fits[1:]]))
+    close = f"{np.sum(gaps <= CLOSE)} of {len(gaps)}"
+    return [name, close, float(np.median(gaps)), float(gaps.max()), seconds, fits[0]["seconds"]]
+
+
+def report(repeats: int = 3, ladder: Sequence[tuple] = LADDER) -> str:
+    guesses = NILE_GUESSES * repeats
+    ours = [
+        _row("moran", with_moran(guesses)),
+        _row(f"moran, atol={CLOSE}", with_moran(guesses, atol=CLOSE)),
+    ]
+    theirs = [
+        _row(f"pypomp, {n:,} particles, {iterations} iterations", fits)
+        for (n, iterations, _), fits in zip(ladder, with_pypomp(guesses, ladder))
+    ]
+    header = ["Fit", f"Within {CLOSE}", "Median gap", "Largest gap", "Seconds", "First call"]
+    if reached := [row[4] for row in theirs if row[3] <= CLOSE]:
+        verdict = (
+            f"To come within {CLOSE} from every guess, pypomp's quickest setting takes "
+            f"{min(reached) / ours[0][4]:.1f} times as long as moran's defaults."
+        )
+    else:
+        verdict = (
+            f"No setting of pypomp came within {CLOSE} from every guess. The longest took "
+            f"{max(row[4] for row in theirs) / ours[0][4]:.1f} times as long as moran's defaults."
+        )
+    note = (
+        "moran's times include the covariance and the check of convergence; pypomp's have neither."
+    )
+    return f"{markdown_table(header, ours + theirs)}\n\n{verdict} {note}"
+
+
+if __name__ == "__main__":
+    print(report())
