@@ -19,7 +19,7 @@ import numpy as np
 from discretization.detours import Steered
 from discretization.records import Observed
 from discretization.stages import Staging
-from moran.estimators.steering.plan import memento_from, plan
+from moran.estimators.steering.planning import memento_from, plan
 from moran.estimators.steering.probes import probes_of
 from moran.estimators.steering.start import start_of
 from moran.estimators.steering.tilt import detour_of, opening_of

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from discretization.context import Context, Value
 from discretization.stages import Staging
 from moran.compiler.graph import Node, in_order, rebuild
 from moran.compiler.kernel import Kernel, Noise, Update, compile_update
-from moran.compiler.staging.tracer import Tracer
+from moran.compiler.staging.tracer import Formula, Tracer
 from moran.models.readings import GaussianRecord
 
 LARGEST_STATE = 16  # the filter's cost for a step grows with the cube of this
@@ -41,15 +44,13 @@ def probes_of(staging: Staging, records: Sequence[GaussianRecord]) -> Probes | N
         return {0: following}, gain
 
     def residuals(record: GaussianRecord) -> Update:
-        return tracer.update(
+        return unverified(
+            tracer,
             lambda x, context: ({size: record.residual(x, context.datum, context)}, 0.0),
-            int(staging.grid.steps_at(record.times[:1]).sum()),
-            next(iter(record.data), record.data.sum(axis=0)),
+            next(iter(record.data), np.ones(record.data.shape[1])),
         )
 
-    if formula := staging.initial.formula:
-        tracer.advance_examples(tracer.update(lambda x, context: ({0: formula(x, context)}, 0.0)))
-    move, read = tracer.update(moved), [residuals(record) for record in records]
+    move, read = unverified(tracer, moved), [residuals(record) for record in records]
     updates = [move, *read]
     # A scheme's other draws only refine its step; a discrete model's may be what moves it.
     if move.noise.normal > MOST_NORMALS or (move.noise.word and step is None):
@@ -58,6 +59,17 @@ def probes_of(staging: Staging, records: Sequence[GaussianRecord]) -> Probes | N
         return None
     affine = is_affine([node for update in updates for node in update.rows.values()])
     return Probes(tracer, compile_update(move), move.noise, [*map(compile_update, read)], affine)
+
+
+def unverified(tracer: Tracer, formula: Formula, datum: np.ndarray | None = None) -> Update:
+    """A trace that is not compared with the plain functions: a wrong one is only poor advice."""
+
+    def traced(x: Value, context: Any) -> Any:
+        result = formula(x, context)
+        tracer.ledger.calls.clear()
+        return result
+
+    return tracer.update(traced, 0, datum)
 
 
 def unchecked(roots: Sequence[Node]) -> list[Node]:

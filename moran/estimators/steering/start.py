@@ -9,6 +9,7 @@ from discretization.stages import Staging
 from moran.compiler.graph import in_order, input_node
 from moran.compiler.interpreter import evaluate
 from moran.compiler.staging.tracer import Tracer
+from moran.estimators.steering.probes import unverified
 
 SAMPLE = 512  # draws from which the moments of other laws are taken
 
@@ -39,7 +40,7 @@ def start_of(staging: Staging, tracer: Tracer) -> tuple[np.ndarray, Field | None
 def _from_formula(
     staging: Staging, tracer: Tracer, formula: Field
 ) -> tuple[np.ndarray, Field | None]:
-    update = tracer.update(lambda x, context: ({0: formula(x, context)}, 0.0))
+    update = unverified(tracer, lambda x, context: ({0: formula(x, context)}, 0.0))
     rng, start = np.random.default_rng(0), np.zeros(1, int)
     t, dt = staging.grid.clock(start)
     held = (table.at(t + staging.grid.rounding) for table in staging.held.values())
