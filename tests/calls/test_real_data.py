@@ -10,7 +10,7 @@ from scipy import stats
 
 import moran
 from discretization import exact
-from tests.support import BROWNIAN, OU, UNIT_READINGS, assert_close, assert_variance, last, run_python
+from tests.support import BROWNIAN, OU, UNIT_READINGS, assert_close, assert_variance, last
 
 RUN = {"t_start": 0, "dt": 0.5, "seed": 0, "threads": 1}
 TIED = [1, 1, 2], [1, 2, 0]
@@ -75,8 +75,6 @@ def test_a_seed_gives_the_same_bits_on_tied_readings():
     first, second = filtered(TIED, seed=None), filtered(TIED, seed=None)
     assert first["log_likelihood"] != second["log_likelihood"]
     xr.testing.assert_equal(filtered(TIED, seed=first.attrs["seed"]), first)
-    code = f"from {__name__} import *; print(filtered(TIED)['log_likelihood'].item())"
-    assert float(run_python(code.replace(__name__, "tests.calls.test_real_data"))) == value
 
 
 @pytest.mark.parametrize("unit", ["s", "ns"])

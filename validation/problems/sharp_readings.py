@@ -1,0 +1,107 @@
+"""Irregular records with gaps, and readings too sharp for particles that are not steered."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import stats
+
+import moran
+from discretization import exact
+from validation.findings import Bounded, Estimate, Finding, problem
+
+DRIFT = np.kron([[0, 1], [0, -0.17]], np.eye(2))  # two positions, then two velocities
+SWIMMER = moran.Diffusion(lambda x: DRIFT @ x, [0, 0, 1.1, 1.1], stats.norm(np.zeros(4), 2))
+LINEAR_SWIMMER = exact.LinearModel(DRIFT, [0, 0, 1.1, 1.1], np.zeros(4), 4.0)
+FIXES = moran.Readings.gaussian(lambda x: x[:2], 0.9)
+
+
+def _track(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Fixes from minutes to days apart, with errors whose tails are heavier than the model's."""
+    rng = np.random.default_rng(seed)
+    times = np.cumsum(rng.lognormal(1.0, 1.3, count))
+    path = moran.synthetic_data(SWIMMER, FIXES, times, dt=0.5, seed=seed)["x"].values
+    return times, path[:, :2] + 0.9 * rng.standard_t(8, (count, 2))
+
+
+def _unsteered(sensor, noise: float) -> moran.Readings:
+    """The same readings, stated so that the filter does not know that they are Gaussian."""
+    return moran.Readings(lambda x, y: np.sum(stats.norm.logpdf(y, sensor(x), noise)))
+
+
+@problem(quick=True)
+def kalman_on_irregular_times_with_gaps() -> Iterator[Finding]:
+    """A planar track with 40 fixes, of which a fifth of the entries are missing, and a forecast."""
+    times, y = _track(40, seed=1)
+    y[np.random.default_rng(2).random(y.shape) < 0.2] = np.nan
+    data = np.append(times, times[-1] + 10), np.vstack([y, [np.nan, np.nan]])
+    found = moran.particle_filter(SWIMMER, FIXES, data, t_start=0, dt=0.5, seed=3, threads=1)
+    truth = exact.kalman(LINEAR_SWIMMER, np.eye(4)[:2], 0.9, data, t_start=0, dt=0.5)
+    places = {"log-likelihood": ("log_likelihood", ())}
+    places |= {"last position": ("x_mean", (-2, 0)), "forecast position": ("x_mean", (-1, 1))}
+    for label, (name, at) in places.items():
+        value, se = found[name].values[at], found[f"{name}_se"].values[at]
+        yield Estimate(label, value, se, truth[name].values[at])
+
+
+@problem(quick=False)
+def a_long_track_with_outliers() -> Iterator[Finding]:
+    """800 fixes of that track, with default settings, against Kalman's filter of the same steps."""
+    data = _track(800, seed=4)
+    truth = exact.kalman(LINEAR_SWIMMER, np.eye(4)[:2], 0.9, data, t_start=0, dt=0.5)
+    errors = []
+    for readings in (FIXES, _unsteered(lambda x: x[:2], 0.9)):
+        with warnings.catch_warnings(action="ignore", category=moran.warnings.ReliabilityWarning):
+            found = moran.particle_filter(SWIMMER, readings, data, t_start=0, dt=0.5, seed=5)
+        errors.append(float(found["log_likelihood"] - truth["log_likelihood"]))
+    yield Bounded("error of the log-likelihood", errors[0], -2, 2)
+    yield Bounded("the same, unsteered", errors[1], most=-20)
+
+
+@problem(quick=False)
+def coverage_of_steered_standard_errors() -> Iterator[Finding]:
+    """200 runs of 2,000 particles on 30 fixes: how often 1.96 standard errors cover the truth."""
+    data = _track(30, seed=6)
+    truth = exact.kalman(LINEAR_SWIMMER, np.eye(4)[:2], 0.9, data, t_start=0, dt=0.5)
+    options = {"t_start": 0, "dt": 0.5, "n_particles": 2000, "keep": "predicted"}
+    with warnings.catch_warnings(action="ignore", category=moran.warnings.ReliabilityWarning):
+        runs = [moran.particle_filter(SWIMMER, FIXES, data, seed=s, **options) for s in range(200)]
+    for name in ("log_likelihood", "x_mean", "x_mean_predicted"):
+        scores = [(run[name].values - truth[name].values) / run[f"{name}_se"].values for run in runs]
+        yield Bounded(f"coverage of {name}", float(np.mean(np.abs(scores) < 1.96)), 0.89, 0.995)
+
+
+def _lorenz(x):
+    return np.array([10 * (x[1] - x[0]), x[0] * (28 - x[2]) - x[1], x[0] * x[1] - 8 / 3 * x[2]])
+
+
+@problem(quick=False)
+def steering_on_non_linear_models() -> Iterator[Finding]:
+    """The spread of log L over 40 runs of 1,000 particles, steered over unsteered; 12 readings.
+
+    Steering should help much where the model is nearly linear over a leg, and do little harm where
+    it is chaotic or the filter has several modes.
+    """
+    lorenz = moran.Diffusion(_lorenz, 2.0, stats.norm([1, 1, 25]))
+    wells = moran.Diffusion(lambda x: 4 * x * (1 - x * x), 1.0, stats.norm())
+    linear = moran.Diffusion(lambda x: -0.3 * x, 1.0, stats.norm(0.5))
+    cases = {
+        "double well": (wells, lambda x: x, 0.02, 1.0, 0.02, 0.5),
+        "Lorenz-63, readings 0.1 apart": (lorenz, lambda x: x, 0.2, 0.1, 0.01, 0.5),
+        "Lorenz-63, readings 1.5 apart": (lorenz, lambda x: x, 2.0, 1.5, 0.01, 2),
+        "sensor x^2": (linear, np.square, 0.03, 1.0, 0.1, 2),
+        "sensor sin 2x": (linear, lambda x: np.sin(2 * x), 0.03, 1.0, 0.1, 2),
+    }
+    for name, (process, sensor, noise, gap, dt, most) in cases.items():
+        readings = moran.Readings.gaussian(sensor, noise)
+        y = moran.synthetic_data(process, readings, gap * np.arange(1, 13), dt=dt, seed=7)["y"]
+        options = {"t_start": 0, "dt": dt, "n_particles": 1000}
+        with warnings.catch_warnings(action="ignore", category=moran.warnings.ReliabilityWarning):
+            spreads = [
+                np.std([
+                    moran.particle_filter(process, each, y, seed=s, **options)["log_likelihood"]
+                    for s in range(40)
+                ])
+                for each in (readings, _unsteered(sensor, noise))
+            ]  # fmt: skip
+        yield Bounded(name, float(spreads[0] / spreads[1]), most=most)
