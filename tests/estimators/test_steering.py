@@ -47,7 +47,7 @@ def test_a_reading_700_times_sharper_than_the_prediction(scheme, its_name):
     result = moran.particle_filter(OU, SHARP, DATA, scheme=scheme, **RUN)
     truth = exact.kalman(LINEAR_OU, 1, 0.001, DATA, t_start=0, dt=0.1, scheme=its_name)
     assert_kalman(result, truth, se_below=0.03)
-    assert result["ess"].min() > 7000
+    assert result["ess"].min() > 5000  # a fifth go unsteered, and selection waits until 70%
 
 
 def test_reports_on_the_way_know_nothing_of_the_coming_reading():

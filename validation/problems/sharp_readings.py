@@ -67,7 +67,9 @@ def coverage_of_steered_standard_errors() -> Iterator[Finding]:
     with warnings.catch_warnings(action="ignore", category=moran.warnings.ReliabilityWarning):
         runs = [moran.particle_filter(SWIMMER, FIXES, data, seed=s, **options) for s in range(200)]
     for name in ("log_likelihood", "x_mean", "x_mean_predicted"):
-        scores = [(run[name].values - truth[name].values) / run[f"{name}_se"].values for run in runs]
+        scores = [
+            (run[name].values - truth[name].values) / run[f"{name}_se"].values for run in runs
+        ]
         yield Bounded(f"coverage of {name}", float(np.mean(np.abs(scores) < 1.96)), 0.89, 0.995)
 
 
