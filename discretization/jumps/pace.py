@@ -34,7 +34,7 @@ class PacedGrid(Grid):
     """
 
     def __init__(self, stops: np.ndarray, pace: Pace, origin: float | None) -> None:
-        span = stops[-1] - stops[0] or 1.0
+        self.pace, span = pace, stops[-1] - stops[0] or 1.0
         super().__init__(stops[0], [stops], span)
         if origin is not None:
             self._divide((self.stops[1:] - origin) / PARTS)

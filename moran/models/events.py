@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from discretization.context import Context, Value
 from discretization.jumps.reactions import Rates
@@ -30,6 +31,8 @@ class Events(Observation):
 
     def read(self, data: Any, name: str = "data") -> Series:
         stamps = as_stamps(data, name)
+        if isinstance(data, xr.DataArray):  # records of unequal lengths are padded at the end
+            stamps = stamps[: np.flatnonzero(stamps.notna()).max(initial=-1) + 1]
         return Series(stamps, np.ones((len(stamps), 1)), None, True, name)
 
     def bind(self, series: Series, timeline: Timeline, names: tuple[str, ...] | None) -> Observed:

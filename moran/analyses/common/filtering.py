@@ -96,13 +96,7 @@ class Filtering:
         memento: np.ndarray | None = None,
     ) -> Staging:
         """`memento` is what the steering of an earlier run left, for one that resumes it."""
-        staging, rule = self.unsteered(settings, functions), settings.selection
-        if isinstance(rule, Moran) and rule.epsilon:  # looking ahead would break epsilon G <= 1
-            return staging
-        return steered(staging, self.problem.observed, settings.compile, memento)
-
-    def unsteered(self, settings: Settings, functions: Sequence[ModelFunction] = ()) -> Staging:
-        staging = self.problem.staging(settings, functions)
+        staging, rule = self.problem.staging(settings, functions), settings.selection
         for function in staging.functions:
             if function.takes("law"):
                 raise ValueError(
@@ -110,4 +104,6 @@ class Filtering:
                     "follow the law given the data, not the law of the signal. Compute the mean "
                     "field with simulate, and pass it in `inputs`."
                 )
-        return staging
+        if isinstance(rule, Moran) and rule.epsilon:  # looking ahead would break epsilon G <= 1
+            return staging
+        return steered(staging, self.problem.observed, settings.compile, memento)

@@ -17,13 +17,14 @@ from moran.analyses.common.settings import Settings
 from moran.engine.pilot import pace_of
 from moran.io.series import read_inputs
 from moran.io.timeline import Timeline
+from moran.models.observation import Observation
 
 DEFAULT_REPORTS = 101
 
 
 def check_model(model: Any, name: str = "model") -> None:
     if not isinstance(model, DiscreteModel) and (
-        isinstance(model, str | type) or not hasattr(model, "lower")
+        isinstance(model, str | type | Observation) or not hasattr(model, "lower")
     ):
         raise TypeError(
             f"{name} must be a process, such as a Diffusion, a FeynmanKac model or a "
