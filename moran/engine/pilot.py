@@ -24,6 +24,7 @@ FIRST_TRY = 2.0**-24
 MOST_TRIES = 160
 # With weights, a step is to make this many jumps, or spread the weights by this relative variance.
 WEIGHTED_JUMPS, SPREAD, SAMPLES = 16, 0.03, 16
+LONG_QUIET = 1024  # intervals; a quiet start that lasts longer is not cut into them
 # Without them a step only has to end soon. The pilot follows this many jumps, if it is compiled.
 FREE_JUMPS, FOLLOWED, FOLLOWED_PLAINLY = 64, 1 << 14, 128
 SHORTEST = 2.0**-12  # of the time gone by, so that a run gets as far as an explosion
@@ -70,6 +71,7 @@ class _Pilot:
     def _row(self, elapsed: float, length: float) -> np.ndarray:
         """Inputs have their values. A record's are zero."""
         t = self.origin + elapsed
+        t += 4 * np.spacing(abs(t))
         held = [
             np.ravel(
                 h.at(max(t, h.times[0])) if isinstance(key, str) else np.zeros_like(h.values[0])
@@ -77,6 +79,13 @@ class _Pilot:
             for key, h in self.staging.held.items()
         ]
         return np.concatenate([[t, length], *held])
+
+    def until_inputs_change(self, elapsed: float) -> float:
+        t = self.origin + elapsed
+        t += 4 * np.spacing(abs(t))
+        inputs = [held for key, held in self.staging.held.items() if isinstance(key, str)]
+        later = [time for h in inputs for time in h.times[np.searchsorted(h.times, t, "right") :][:1]]
+        return min(later, default=np.inf) - self.origin - elapsed
 
     def trial(self, states: np.ndarray, elapsed: float, length: float, budget: float) -> Trial:
         work = np.concatenate([states, np.full((2, self.count), float(budget))])
@@ -93,29 +102,33 @@ def _resized(length: float, load: float) -> float:
 
 
 def _with_weights(pilot: _Pilot, span: float) -> Pace:
-    """One interval for the whole run, from the first steps of a small, selected population."""
+    """One interval, from the first steps of a small, selected population in which much happens."""
     lengths: list[float] = []
-    elapsed, length = 0.0, FIRST_TRY
+    elapsed, quiet, wanted = 0.0, 0.0, FIRST_TRY
     with suppress(*FAULTS):
         states = pilot.start()
         for _ in range(MOST_TRIES):
-            trial = pilot.trial(states, elapsed, length, 4 * WEIGHTED_JUMPS)
+            length = min(wanted, pilot.until_inputs_change(elapsed))
+            trial = pilot.trial(states, elapsed, length, 16 * WEIGHTED_JUMPS)
             top = trial.log_weights.max()
             weights = np.exp(trial.log_weights - top) if top > -np.inf else None
             spread = np.inf if weights is None else weights.var() / weights.mean() ** 2
             load = max(trial.jumps / WEIGHTED_JUMPS, spread / SPREAD)
-            if lengths or load >= 0.5:
-                lengths.append(length)
             # Deaths at the very start say nothing of any rate, so the first try always stands.
             if weights is not None and (load <= 8 or not elapsed):
-                lengths = lengths if elapsed else []
+                quiet = quiet if lengths else elapsed + length
+                if elapsed and (load >= 0.5 or (lengths and length == wanted)):
+                    lengths.append(length)
                 marks = (np.arange(pilot.count) + 0.5) / pilot.count * weights.sum()
                 states = trial.states[:, np.searchsorted(np.cumsum(weights), marks)].copy()
                 elapsed += length
             if len(lengths) == SAMPLES or (not lengths and length > 16 * span):
                 break
-            length = _resized(length, load)
-    return Pace(interval=sorted(lengths)[len(lengths) // 3] if lengths else np.inf)
+            wanted = _resized(length, load)
+    if not lengths:
+        return Pace()
+    interval = sorted(lengths)[len(lengths) // 3]
+    return Pace(np.array([pilot.origin + quiet] if quiet > LONG_QUIET * interval else []), interval)
 
 
 def _without_weights(pilot: _Pilot, span: float) -> Pace:
@@ -126,6 +139,7 @@ def _without_weights(pilot: _Pilot, span: float) -> Pace:
         states = pilot.start()
         for _ in range(MOST_TRIES):
             wanted = max(FREE_JUMPS, counts[-1] / 2)
+            length = min(length, pilot.until_inputs_change(times[-1]))
             trial = pilot.trial(states, times[-1], length, 4 * wanted)
             if trial.jumps <= 2 * wanted:
                 states = trial.states

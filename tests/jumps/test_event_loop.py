@@ -1,11 +1,10 @@
 import numpy as np
-import pandas as pd
 import pytest
-from jump_support import POTENTIAL, RATES, RUN, assert_near, weighted_chain
 from scipy import linalg
 
 import moran
 from discretization import ModelError, exact
+from tests.jumps.jump_support import FLIPS, POTENTIAL, RATES, RUN, assert_near, weighted_chain
 
 EVENTS = {"selection": "moran", **RUN}
 CHAIN = moran.FiniteChain(RATES, 0)
@@ -46,16 +45,14 @@ def test_a_potential_that_changes_with_time():
 
 
 def test_a_step_with_many_rings_pauses_and_goes_on():
-    # Nothing differs between particles until the input comes on, so the steps are long.
-    inputs = pd.DataFrame({"on": [0.0, 1.0]}, index=[0, 1e9])
-    model = moran.FeynmanKac(
-        moran.JumpProcess(lambda x, on: on * RATES[x].clip(0), lambda x: np.arange(3) - x, 0),
-        lambda x, on: on * POTENTIAL[x],
-    )
-    result = moran.simulate(model, 1e9 + 30, times=[1e9 + 30], inputs=inputs, **EVENTS)
-    flow = exact.chain_flow(RATES, [1, 0, 0], [30], potential=POTENTIAL)
-    assert result.jumps[-1] > 10 * 10_000
-    assert_near(result, "log_z", flow.log_z.item(), sharper_than=0.15)
+    # The steps are chosen without a look at the record, which alone makes the states differ.
+    rates, record = 0.1 * FLIPS, ([0, 30], [0, 90])
+    sensor = moran.ContinuousSensor(lambda x: 2 * x - 1, 0.5, record="path")
+    chain = moran.FiniteChain(rates, [0.5, 0.5])
+    result = moran.particle_filter(chain, sensor, record, t_start=0, **EVENTS)
+    known = exact.wonham(rates, [0.5, 0.5], [-1, 1], 0.5, record, t_start=0, record="path")
+    assert result.jumps[-1] > 5 * 10_000
+    assert_near(result, "log_likelihood", known.log_likelihood.item(), sharper_than=0.15)
 
 
 def test_ancestral_lines_follow_the_jumps():
@@ -85,5 +82,5 @@ def test_when_all_die_z_is_zero():
 
 def test_a_negative_rate_is_named():
     model = moran.FeynmanKac(moran.JumpProcess(lambda x: [x, 2.5 - x], [-1, 1], 2), lambda x: x)
-    with pytest.raises(ModelError, match="-0.5 for reaction 1 .* state 3"):
+    with pytest.raises(ModelError, match=r"-0.5 for reaction 1 .* state 3"):
         moran.simulate(model, 1, **EVENTS)

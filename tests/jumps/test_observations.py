@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from jump_support import FLIPS, RUN, assert_near
 from scipy import linalg, stats
 
 import moran
 from discretization import exact
+from tests.jumps.jump_support import FLIPS, RUN, assert_near
 
 CHAIN = moran.FiniteChain(FLIPS, [0.5, 0.5])
 RATE = moran.JumpProcess(0, 1, stats.gamma(2))

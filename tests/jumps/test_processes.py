@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from jump_support import FLIPS, POTENTIAL, RATES, RUN, assert_near, weighted_chain
 from scipy import linalg, sparse, stats
 
 import moran
 from discretization import ModelError, discretize, exact
+from tests.jumps.jump_support import FLIPS, POTENTIAL, RATES, RUN, assert_near, weighted_chain
 
 DEATH = moran.JumpProcess(lambda x: x, [-1], 3)
 
@@ -120,6 +120,15 @@ def test_inputs_change_a_rate_at_their_own_times():
         moran.JumpProcess(lambda x, speed: speed, 1, 0), 1, inputs=inputs, **RUN
     )
     assert_near(result, "x_mean", 3.123, sharper_than=0.02)
+
+
+def test_a_long_quiet_start_costs_little():
+    process = moran.JumpProcess(lambda x, on: on * RATES[x].clip(0), lambda x: np.arange(3) - x, 0)
+    model = moran.FeynmanKac(process, lambda x, on: on * POTENTIAL[x])
+    inputs = pd.DataFrame({"on": [0.0, 1.0]}, index=[0, 1e5])
+    result = moran.simulate(model, 1e5 + 30, times=[1e5 + 30], inputs=inputs, **RUN)
+    flow = exact.chain_flow(RATES, [1, 0, 0], [30], potential=POTENTIAL)
+    assert_near(result, "log_z", flow.log_z.item(), sharper_than=0.06)
 
 
 TILT = np.array([[0, 0.7, 0], [-1, 0, 0.2], [0.4, -np.inf, 0]])
