@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
-from discretization.functions import ModelFunction
+from discretization.context import Context, Field, StateSpace, Value
+from discretization.functions import ModelFunction, real_array
 from discretization.initial import Initial
 from discretization.law import Law
 
@@ -65,14 +65,15 @@ class Rates(ModelFunction):
     """A model function that gives a rate, or one for each reaction."""
 
     def __init__(self, role: str, function: Any, shape: tuple[int, ...] | None = None) -> None:
-        self._stated = False
+        self.role, self.shape = role, shape
+        if not callable(function):
+            constant = real_array(function, f"{role} must be a function or numbers").ravel()
+            if not self._in_range(constant, Context(StateSpace())):
+                raise ValueError(self._complain("for every state", constant, np.empty(0)))
         super().__init__(role, function, shape)
-        self._stated = True
-        if self.constant is not None and not self._in_range(self.constant):
-            raise ValueError(self._complain("for every state", self.constant.ravel(), np.empty(0)))
 
-    def _in_range(self, value: Value) -> Value:
-        return not self._stated or np.all(value >= 0) & (np.sum(value) < np.inf)
+    def _in_range(self, value: Value, context: Context) -> Value:
+        return np.all(value >= 0) & (np.sum(value) < np.inf)
 
     def _complain(self, where: str, value: np.ndarray, x: np.ndarray) -> str:
         k = int(np.argmin(value >= 0) if not (value >= 0).all() else np.argmax(value))

@@ -50,14 +50,14 @@ class Filtering:
     ) -> "Filtering":
         check_model(process, "process")
         several = isinstance(observation, list | tuple)
+        observations, records = (observation, data) if several else ([observation], [data])
+        for each in observations:
+            check_observation(each)
         if several and not (isinstance(data, list | tuple) and 0 < len(data) == len(observation)):
             raise ValueError(
                 f"observation is a list of {len(observation)}, so data must be a list of as many "
                 "records"
             )
-        observations, records = (observation, data) if several else ([observation], [data])
-        for each in observations:
-            check_observation(each)
         series = [
             each.read(record, f"data[{k}]" if several else "data")
             for k, (each, record) in enumerate(zip(observations, records))
