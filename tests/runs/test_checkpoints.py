@@ -28,6 +28,7 @@ from moran.io.packing import pack, unpack
 OU = moran.Diffusion(lambda x, theta=1.0: -theta * x, 1.0, scipy.stats.norm(0, 1))
 MODEL = moran.FeynmanKac(OU, lambda x: x**2)
 MEAN_FIELD = moran.Diffusion(lambda x, law: law.mean(lambda y: y) - 2 * x, 1.0, 1.0)
+BIRTHS = moran.FeynmanKac(moran.JumpProcess(lambda x: np.stack([2.0, x]), [1, -1], 0), lambda x: x)
 READINGS = moran.Readings.gaussian(lambda x: x, 0.5)
 Y = pd.Series(np.sin(np.arange(12.0)), pd.date_range("2021-03-27", periods=12, tz="Europe/London"))
 SMALL = {"dt": 0.1, "n_particles": 300, "seed": 1, "threads": 1}
@@ -49,6 +50,9 @@ CALLS = {
     ),
     "recorders": lambda **o: filtered(keep=["paths", "particles", "predicted"], quantiles=0.5, **o),
     "sweep": lambda **o: filtered(params=SWEEP, replicates=2, **o | {"threads": 2}),
+    "events": lambda **o: moran.simulate(
+        BIRTHS, 1, selection="moran", n_particles=100, seed=1, **o
+    ),
     "eigenvalue": lambda **o: moran.eigenvalue(MODEL, t_end=40, **SMALL | o),
     "tolerance": lambda **o: moran.eigenvalue(MODEL, atol=0.03, seed=1, threads=1, **o),
 }
