@@ -22,7 +22,7 @@ from validation.problems.fitting import (
     nile_log_likelihood,
 )
 
-# Particles, iterations, and the first step of the parameters' random walk.
+# Particles, iterations, and the first and last steps of the log-parameters' random walk.
 LADDER = [(100, 50, 0.1), (300, 50, 0.1), (1000, 50, 0.1), (1000, 150, 0.05)]
 Fits = list[dict[str, Any]]  # the first is the one that compiles
 
@@ -60,23 +60,24 @@ def report(repeats: int = 3, ladder: Sequence[tuple] = LADDER) -> str:
     ]
     theirs = [
         _row(f"pypomp, {n:,} particles, {iterations} iterations", fits)
-        for (n, iterations, _), fits in zip(ladder, with_pypomp(guesses, ladder))
+        for (n, iterations, *_), fits in zip(ladder, with_pypomp(guesses, ladder))
     ]
     header = ["Fit", f"Within {CLOSE}", "Median gap", "Largest gap", "Seconds", "First call"]
-    if reached := [row[4] for row in theirs if row[3] <= CLOSE]:
-        verdict = (
-            f"To come within {CLOSE} from every guess, pypomp's quickest setting takes "
-            f"{min(reached) / ours[0][4]:.1f} times as long as moran's defaults."
-        )
+    verdicts = [_verdict(gap, ours[0], theirs) for gap in (CLOSE, ours[0][3])]
+    note = "moran's times include the covariance and a check of convergence; pypomp's have neither."
+    return f"{markdown_table(header, ours + theirs)}\n\n{' '.join(verdicts)} {note}"
+
+
+def _verdict(gap: float, ours: list[Any], theirs: list[list[Any]]) -> str:
+    if reached := [row for row in theirs if row[3] <= gap]:
+        row, opening = min(reached, key=lambda row: row[4]), "pypomp's quickest setting to come"
     else:
-        verdict = (
-            f"No setting of pypomp came within {CLOSE} from every guess. The longest took "
-            f"{max(row[4] for row in theirs) / ours[0][4]:.1f} times as long as moran's defaults."
-        )
-    note = (
-        "moran's times include the covariance and the check of convergence; pypomp's have neither."
+        row, opening = max(theirs, key=lambda row: row[4]), "pypomp's longest setting did not come"
+    return (
+        f"{opening} within {gap:.2g} in every fit{'' if reached else ', and'} took "
+        f"{row[4] / ours[4]:.1f} times as long as moran's defaults "
+        f"({row[5] / ours[5]:.1f} times on a first call)."
     )
-    return f"{markdown_table(header, ours + theirs)}\n\n{verdict} {note}"
 
 
 if __name__ == "__main__":

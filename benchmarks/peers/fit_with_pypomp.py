@@ -14,8 +14,6 @@ import numpy as np
 import pandas as pd
 import pypomp
 
-LAST_STEP = 0.005  # of the parameters' random walk, on the log scale
-
 
 def rinit(theta_, key, covars, t0):
     return {"x": case["first"] + jnp.sqrt(theta_["H"]) * jax.random.normal(key)}
@@ -38,9 +36,9 @@ def from_log(theta):
     return {name: jnp.exp(value) for name, value in theta.items()}
 
 
-def fit(guess, seed, n_particles, n_iterations, first_step):
+def fit(guess, seed, n_particles, n_iterations, first_step, last_step):
     began = time.perf_counter()
-    cooling = (LAST_STEP / first_step) ** (50 / n_iterations)  # over 50 iterations
+    cooling = (last_step / first_step) ** (50 / n_iterations)  # over 50 iterations
     steps = pypomp.RWSigma({"Q": first_step, "H": first_step}).geometric_cooling(cooling)
     start = pypomp.PompParameters(guess)
     model.mif(J=n_particles, M=n_iterations, rw_sd=steps, key=jax.random.key(seed), theta=start)

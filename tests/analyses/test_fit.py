@@ -101,7 +101,7 @@ def test_a_model_that_fails_everywhere_raises_its_own_error():
 
 
 def test_an_estimate_on_a_bound_is_announced():
-    with pytest.warns(moran.ReliabilityWarning, match="`mean` sits on its upper bound, 1.5"):
+    with pytest.warns(moran.ReliabilityWarning, match=r"`mean` sits on its upper bound, 1\.5"):
         result = fit_level(bounds={"mean": (None, 1.5)})
     assert result["estimate"] == 1.5 and result["on_bound"] and result["converged"]
     assert np.isnan(result["estimate_se"]) and "upper bound" in result.attrs["message"]

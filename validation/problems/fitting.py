@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ def _findings(fits: Sequence[xr.Dataset], log_likelihood: Exact) -> Iterator[Fin
     estimates = np.array([each["estimate"].values for each in fits])
     peak, covariance = _exact_fit(log_likelihood, estimates.mean(axis=0))
     heights = np.array([log_likelihood(*estimate) for estimate in estimates])
-    yield Bounded("share converged", np.mean([each["converged"] for each in fits]), least=1)
+    yield Bounded("share converged", sum(bool(f["converged"]) for f in fits) / len(fits), least=1)
     yield Bounded("largest shortfall", log_likelihood(*peak) - heights.min(), -1e-6, CLOSE)
     first, se = fits[0], np.sqrt(np.diag(covariance))
     value, error = first["log_likelihood"].item(), first["log_likelihood_se"].item()
@@ -122,9 +122,9 @@ def continuous_sensor() -> Iterator[Finding]:
 def modulated_poisson() -> Iterator[Finding]:
     """A chain's switching rate and both intensities of its events, against matrix exponentials."""
     rng, switches = np.random.default_rng(1), [0, 4, 9, 11, 17, 20, 26, 30]
-    stays = [(a, b, (1, 8)[k % 2]) for k, (a, b) in enumerate(zip(switches, switches[1:]))]
+    stays = [(a, b, (1, 8)[k % 2]) for k, (a, b) in enumerate(pairwise(switches))]
     events = np.concatenate([rng.uniform(a, b, rng.poisson(h * (b - a))) for a, b, h in stays])
-    window = {"t_start": 0, "t_end": 30}
+    window: dict[str, Any] = {"t_start": 0, "t_end": 30}
 
     def log_likelihood(rate: float, low: float, high: float) -> float:
         generator = [[-rate, rate], [rate, -rate]]

@@ -20,6 +20,7 @@ from moran.estimators.pooling import log_z_se
 
 # A ModelError is a ValueError. The rest come from functions that run as plain Python.
 FAILURES = (ValueError, ArithmeticError)
+FEW_POINTS = 3  # not worth tracing the model again for
 MOSTLY_STEERED = 0.25  # of the steps
 WORTH_THREADS = 300_000  # particle-steps in one run; a smaller one is mostly Python
 
@@ -43,6 +44,7 @@ class Likelihood:
     n_failures: int = 0
     failures: list[Exception] = field(default_factory=list)  # the first, and the latest
     _n_steps: int = 0
+    _shared: Sequence[Program] = ()
 
     def programs(self, point: np.ndarray) -> list[Program]:
         """Traced afresh, but not compiled again: the parameters are run-time arguments."""
@@ -69,9 +71,10 @@ class Likelihood:
         ]
 
     def __call__(self, points: np.ndarray, n: int) -> Runs:
-        shared = self._shared_programs(points[0])
+        if len(points) > FEW_POINTS or not self._shared:
+            self._shared = self._shared_programs(points[0])
         numbers = range(self.n_runs, self.n_runs + len(points))
-        run = lambda point, number: self._run(shared, point, n, number)
+        run = lambda point, number: self._run(point, n, number)
         threads = self.records[0][1].threads if n * self._n_steps > WORTH_THREADS else 1
         if threads == 1:
             found = list(map(run, points, numbers))
@@ -127,10 +130,8 @@ class Likelihood:
                 return []
         return programs
 
-    def _run(
-        self, shared: Sequence[Program], point: np.ndarray, n: int, number: int
-    ) -> tuple[float, float] | Exception:
-        programs = [copy(program) for program in shared]
+    def _run(self, point: np.ndarray, n: int, number: int) -> tuple[float, float] | Exception:
+        programs = [copy(program) for program in self._shared]
         for program in programs:
             program.parameters = program.parameters | self._named(point)
         try:
