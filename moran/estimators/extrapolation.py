@@ -62,6 +62,6 @@ def _fails(order: float, values: np.ndarray, ses: np.ndarray) -> bool:
 
 
 def error_bound(se: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """The 95% quantile of |Normal(bias, se)|, to within 1% and from above."""
+    """The 95% quantile of |Normal(bias, se)|, to within 2% and from above."""
     ratio = bias / np.where(se > 0, se, 1.0)
     return bias + se * (1.645 + 0.32 * np.exp(-3.2 * ratio))

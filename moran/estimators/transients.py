@@ -52,7 +52,7 @@ def level_settles_at(mean: np.ndarray, variance: np.ndarray) -> int:
 def _end_of_strays(strays: np.ndarray) -> int:
     """A few stray reports long after the others are chance; many mean a late change."""
     found = np.flatnonzero(strays)
-    counts = np.arange(1, len(found) + 1)
+    counts = np.arange(1, len(found) + 1) - np.searchsorted(found, found // 2)  # since half as late
     backed = found[counts >= np.minimum((found + 1) / 4, 8)]
     return int(np.ceil(SAFETY * (backed[-1] + 1))) if len(backed) else 0
 

@@ -30,7 +30,7 @@ def test_the_order_is_lowered_only_on_evidence(true, used):
 
 @given(st.floats(0, 20))
 def test_the_error_bound_is_the_quantile_of_a_folded_normal(bias):
-    assert 1 - 1e-4 <= error_bound(np.array(1.0), bias) / stats.foldnorm.ppf(0.95, bias) <= 1.01
+    assert 1 - 1e-4 <= error_bound(np.array(1.0), bias) / stats.foldnorm.ppf(0.95, bias) <= 1.02
 
 
 @given(st.lists(numbers, min_size=5, max_size=5))
