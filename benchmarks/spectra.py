@@ -17,14 +17,18 @@ from moran.estimators.extrapolation import error_bound
 from validation.problems import spectra
 
 UNCORRECTED = moran.FeynmanKac(
-    moran.Diffusion(0.0, 1.0, 0.5), lambda x: np.where((0 < x) & (x < 1), 0.0, np.inf)
+    moran.Diffusion(0.0, 1.0, 0.5), lambda x: np.where((x > 0) & (x < 1), 0.0, np.inf)
 )
 
 
-def peer_steps(model: Any, exact: float, dt: float, order: float, error: float) -> tuple[float, float]:
+def peer_steps(
+    model: Any, exact: float, dt: float, order: float, error: float
+) -> tuple[float, float]:
     """The peer's best time step for this error, and the particle-steps that it then needs."""
     size, t_end = 100_000, 4000 * dt
-    found = moran.eigenvalue(model, t_end=t_end, dt=dt, n_particles=size, selection="systematic", seed=1)
+    found = moran.eigenvalue(
+        model, t_end=t_end, dt=dt, n_particles=size, selection="systematic", seed=1
+    )
     variance = found.eigenvalue_se.item() ** 2 * size * (t_end - found.burn_in.item())
     ratios = np.geomspace(0.1, 20, 200)  # of bias to standard error
     se = error / error_bound(np.ones_like(ratios), ratios)
@@ -44,7 +48,9 @@ def gradient_cost(name: str) -> float:
     """The time with one score derivative, over the time without."""
 
     def run(**more: Any) -> float:
-        return moran.eigenvalue(spectra.QUADRATIC, t_end=50, dt=0.01, seed=1, **more).eigenvalue.item()
+        return moran.eigenvalue(
+            spectra.QUADRATIC, t_end=50, dt=0.01, seed=1, **more
+        ).eigenvalue.item()
 
     return best_of_three(lambda: run(derivatives=name), 1)[0] / best_of_three(run, 1)[0]
 

@@ -93,7 +93,7 @@ def test_a_metastable_start_is_waited_out():
 
 
 def test_an_order_that_fails_is_lowered():
-    hard = lambda x: np.where((0 < x) & (x < 1), 0.0, np.inf)  # crossings go unseen
+    hard = lambda x: np.where((x > 0) & (x < 1), 0.0, np.inf)  # crossings go unseen
     found = eigenvalue(moran.FeynmanKac(INTERVAL.process, hard), atol=0.2)
     assert chosen(found)["order"] == 0.5
     assert_meets(found, np.pi**2 / 2, 0.2)
@@ -126,7 +126,9 @@ def test_what_the_user_fixed_is_kept():
 
 def test_neither_threads_nor_the_time_limit_change_a_result(tmp_path):
     first = eigenvalue(THREE_STATES, atol=5e-4)
-    xr.testing.assert_identical(first, eigenvalue(THREE_STATES, atol=5e-4, threads=2, time_limit=1e4))
+    xr.testing.assert_identical(
+        first, eigenvalue(THREE_STATES, atol=5e-4, threads=2, time_limit=1e4)
+    )
     assert_meets(first, THREE_STATES_RATE, 5e-4)
     first.to_netcdf(tmp_path / "result.nc")
     xr.testing.assert_identical(first, xr.load_dataset(tmp_path / "result.nc"))
@@ -212,7 +214,11 @@ def opaque(value):
     [
         (moran.FeynmanKac(BROWNIAN, lambda x: -(x**2)), ValueError, "no ground state"),
         (moran.Diffusion(lambda x: x**2, 1.0, 1.0), ModelError, "exploded"),
-        (moran.FeynmanKac(OU, lambda x, t: x**2 * np.cos(t)), ValueError, "potential depends on `t`"),
+        (
+            moran.FeynmanKac(OU, lambda x, t: x**2 * np.cos(t)),
+            ValueError,
+            "potential depends on `t`",
+        ),
         (moran.FeynmanKac(OU, lambda x, t: opaque(x) ** 2 * (t > 3)), ValueError, "depends on `t`"),
     ],
 )
@@ -222,7 +228,9 @@ def test_a_model_with_no_eigenvalue_is_refused(model, error, cause, target):
 
 
 def test_a_function_may_name_the_time_and_ignore_it():
-    model = moran.FeynmanKac(moran.Diffusion(lambda y, t: -y, 1.0, 0.0), lambda y, t: opaque(y) ** 2)
+    model = moran.FeynmanKac(
+        moran.Diffusion(lambda y, t: -y, 1.0, 0.0), lambda y, t: opaque(y) ** 2
+    )
     with pytest.warns(SlowModelWarning):
         found = eigenvalue(model, t_end=12, dt=0.1, n_particles=200)
     assert_near(found, "eigenvalue", EULER_RATE, 0.015)

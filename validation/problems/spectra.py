@@ -14,7 +14,7 @@ OU = moran.Diffusion(lambda x, theta=1.0: -theta * x, lambda x, sigma=1.0: sigma
 QUADRATIC = moran.FeynmanKac(OU, lambda x, k=1.0: k * x**2)
 QUADRATIC_RATE = (np.sqrt(3) - 1) / 2
 INTERVAL = moran.FeynmanKac(
-    moran.Diffusion(0.0, 1.0, 0.5), domain=lambda x, length=1.0: (0 < x) & (x < length)
+    moran.Diffusion(0.0, 1.0, 0.5), domain=lambda x, length=1.0: (x > 0) & (x < length)
 )
 DISC_RATE = 2.8915929815  # half the square of the first zero of J_0
 SIS = moran.FeynmanKac(
@@ -62,9 +62,7 @@ MOLECULE = electrons(
         + _pair_cusp(x, 1.7)
     ),
 )
-HOOKE = electrons(
-    2, lambda x: x @ x / 8 + 1 / _apart(x), lambda x: -x @ x / 4 + _pair_cusp(x, 4.0)
-)
+HOOKE = electrons(2, lambda x: x @ x / 8 + 1 / _apart(x), lambda x: -x @ x / 4 + _pair_cusp(x, 4.0))
 
 
 def _estimate(title: str, result: Any, name: str, exact: float, *at: int) -> Estimate:
@@ -130,12 +128,12 @@ def escape_rates() -> Iterator[Finding]:
     """Diffusions killed at flat and curved walls, and the derivative in a wall's place."""
     skewed = moran.Diffusion(0.0, [[1, 0], [0.5, 2]], [0.0, 0.0])
     ellipse = lambda x: x[0] ** 2 + (x[1] - x[0] / 2) ** 2 / 4 < 1
-    unit = lambda x: (0 < x) & (x < 1)
+    unit = lambda x: (x > 0) & (x < 1)
     cases = {
         "disc": (moran.Diffusion(0.0, 1.0, [0.0, 0.0]), lambda x: x @ x < 1, DISC_RATE),
         "ellipse": (skewed, ellipse, DISC_RATE),
         "interval with drift": (moran.Diffusion(1.0, 1.0, 0.5), unit, (np.pi**2 + 1) / 2),
-        "Ornstein-Uhlenbeck in (-1, 1)": (OU, lambda x: (-1 < x) & (x < 1), 0.7984598320),
+        "Ornstein-Uhlenbeck in (-1, 1)": (OU, lambda x: (x > -1) & (x < 1), 0.7984598320),
     }
     yield from _within("interval", INTERVAL, np.pi**2 / 2, 3e-3, 0)
     for seed, (title, (process, domain, exact)) in enumerate(cases.items(), 1):

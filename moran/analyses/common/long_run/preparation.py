@@ -7,6 +7,7 @@ import numpy as np
 
 from discretization.context import Context, Field, Value
 from discretization.grid import Grid
+from discretization.jumps.pace import PacedGrid
 from discretization.stages import Stage, Staging
 from moran.analyses.common.long_run.records import Question
 from moran.analyses.common.problem import Problem
@@ -49,8 +50,8 @@ def prepare(question: Question, t_end: float, settings: Settings) -> Program:
 
 def regridded(staging: Staging, t_end: float, dt: float | None) -> Staging:
     stops = np.array([0.0, t_end])
-    if pace := getattr(staging.grid, "pace", None):
-        return replace(staging, grid=type(staging.grid)(stops, pace, 0.0))
+    if isinstance(staging.grid, PacedGrid):
+        return replace(staging, grid=PacedGrid(stops, staging.grid.pace, 0.0))
     return replace(staging, grid=Grid(0.0, [stops], dt or 1.0))
 
 

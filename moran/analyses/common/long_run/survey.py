@@ -9,6 +9,7 @@ from itertools import count
 import numpy as np
 
 from discretization import DiscreteModel
+from discretization.jumps.pace import PacedGrid
 from moran.analyses.common.execution import branch
 from moran.analyses.common.long_run.measurement import Measurement, measure
 from moran.analyses.common.long_run.preparation import prepare, retimed
@@ -48,8 +49,9 @@ class Survey:
         span = ANY_LENGTH if is_exact(question.model) else 64 * (self.settings.dt or 1.0)
         self.program = prepare(question, span, self.settings)
         # What stands for a step where there is no dt.
-        pace = getattr(self.program.staging.grid, "pace", None)
-        self.unit = pace.interval if pace and pace.interval < np.inf else 1.0
+        grid = self.program.staging.grid
+        paced = grid.pace.interval if isinstance(grid, PacedGrid) else np.inf
+        self.unit = paced if paced < np.inf else 1.0
         self.is_plain = not all(operation.kernel for operation in self.program.operations)
         self.size_is_fixed = "n_particles" in settings.given
         self.pilot_size = PLAIN_PILOT_PARTICLES if self.is_plain else PILOT_PARTICLES
