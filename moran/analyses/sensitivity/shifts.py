@@ -46,7 +46,7 @@ class Shifts:
         count = len(self._names)
         gradient, gradient_se = (part[1:].copy() for part in self._centre)
         hessian, hessian_se = np.full((2, count, count), np.nan)
-        for k in np.flatnonzero(~self._scored | (order == 2)):
+        for k in np.flatnonzero(~self._scored | (order == 2)).tolist():
             stencil, step = self._fine_stencil(k, order)
             slopes, slopes_se = (part / step for part in stencil.derivative(1))
             hessian[:, k], hessian_se[:, k] = np.where(

@@ -38,13 +38,6 @@ def over_fixed_length(
                 "If that does not help, the model may have no ground state."
             )
         )
-    elif run.reports.still_growing[-1]:
-        warnings.append(
-            ReliabilityWarning(
-                f"{question.subject} rests on events too rare for this population, so it is biased "
-                "and its standard error is NaN. Use more particles, or a tolerance, which picks them."
-            )
-        )
     elif step and step.dynamics.domain and not step.dynamics.log_guide:
         deaths = run.trace.log_z_variance * settings.n_particles**2  # each adds 1 / N^2
         if deaths < FEWEST_DEATHS:

@@ -1,6 +1,7 @@
 """Runs at steps dt, dt / 2, dt / 4, ..., pooled at each step and extrapolated to zero."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Level:
         total = sum(run.trace.log_z_variance * run.settings.n_particles for run in self.runs)
         return total / (2 * self.exposure)
 
-    def pooled(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+    def pooled(self, name: str) -> tuple[Any, Any]:
         """The value and its variance. Weights from estimated variances would bias the value."""
         parts = [(run.exposure / self.exposure, run.estimates[name]) for run in self.runs]
         value = sum(share * estimate.value for share, estimate in parts)

@@ -94,7 +94,10 @@ def measure(
         # Labels do not affect the particles, so a second pass repeats the first, bit for bit.
         restart = first
     variance -= early
-    found = replace(found, long_memory=found.long_memory & ~_is_spreading(found))
+    lasting = found.still_growing & found.still_growing[-1] & (np.arange(len(times)) > restart)
+    found = replace(
+        found, long_memory=found.long_memory & ~_is_spreading(found), still_growing=lasting
+    )
     long_memory = bool(found.long_memory[-1].any())
     if long_memory:  # errors outlive the families, but still show in log Z's slowest waves
         rates = (np.diff(found.log_z[first:]) / np.diff(times[first:]))[:, None]

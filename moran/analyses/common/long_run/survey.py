@@ -57,6 +57,7 @@ class Survey:
         self.pilot_size = PLAIN_PILOT_PARTICLES if self.is_plain else PILOT_PARTICLES
         self.work, self.seconds, self.has_answer = 0.0, 0.0, False
         self.seconds_per_work: float | None = None
+        self._largest_work = 0.0
         self._seeds = (branch(seed, k) for k in count())
 
     def next_seed(self) -> np.random.SeedSequence:
@@ -67,10 +68,11 @@ class Survey:
         program = retimed(self.program, t_end, dt)
         began, work = self.elapsed, size * t_end / (dt or self.unit)
         run = measure(program, settings, self.next_seed(), burn_in)
-        seconds = self.elapsed - began
+        seconds = self.elapsed - began if self.work else 0.0  # the first run may compile the engine
         self.work, self.seconds = self.work + work, self.seconds + seconds
-        if seconds > TIMEABLE:
-            self.seconds_per_work = seconds / work
+        if work >= self._largest_work:
+            self._largest_work = work
+            self.seconds_per_work = seconds / work if seconds > TIMEABLE else None
         return run
 
     @property

@@ -35,6 +35,8 @@ def to_tolerance(
 
 
 class _Climb:
+    """The ladder so far, and the shape that its runs have been found to need."""
+
     def __init__(self, survey: Survey, dt: float | None, least: Shape) -> None:
         self.survey, self.least, self.aim = survey, least, survey.question.aim
         step = survey.program.staging.step
@@ -44,13 +46,15 @@ class _Climb:
         self._size_against_bias = 0
 
     def next_round(self) -> LongRun | None:
+        """The answer if it is good enough; otherwise add a finer step, or more runs."""
         ladder, levels = self.ladder, self.ladder.levels
         while levels[0].dt and len(levels) < levels_needed(ladder.declared_order):
             self._add_level()
         while empty := [k for k, level in enumerate(levels) if not level.runs]:
             self._spend(empty[0], 0.0)
         if levels[0].dt and len(levels) < levels_needed(ladder.order(self.aim)):
-            return self._add_level()
+            self._add_level()
+            return None
         self.survey.has_answer = True
         rule = ladder.rule(self.aim)
         limit, target = ladder.limit(self.aim, rule), self.survey.target
@@ -68,12 +72,13 @@ class _Climb:
         left = 2**halvings * exposures @ costs if halvings else (exposures - spent).clip(0) @ costs
         self.survey.require_time_for(left, tolerance)
         if halvings:
-            return self._add_level()
+            self._add_level()
+            return None
         growth = (limit.se / wanted_se) ** 2
         rounds = max(np.ceil(np.log(max(growth, 1)) / np.log(MOST_GROWTH)), 1)
         exposures *= max(growth ** (1 / rounds), LEAST_GROWTH) / growth
         exposures = np.maximum(exposures, CHECKING_SHARE * (exposures @ costs) / costs)
-        for k in np.flatnonzero(exposures > 1.05 * spent):
+        for k in np.flatnonzero(exposures > 1.05 * spent).tolist():
             self._spend(k, exposures[k] - spent[k])
         return None
 
