@@ -25,9 +25,9 @@ def step_eigenvalue(
     """For a scalar state within `interval`, or a plane model that depends on the radius alone."""
     timeline = Timeline(0.0)
     staging = Problem(model, timeline, [np.array([dt])]).staging(Settings(dt=dt, scheme=scheme))
-    program = Program(staging, Outputs(), False, timeline.describe)
+    program = Program(staging, Outputs(), True, timeline.describe)
     update, size = program.operations[program.move].update, staging.space.size
-    axis = np.linspace(-REACH, REACH, 4001 if size == 1 else 241)
+    axis = np.linspace(-REACH, REACH, 4001 if size == 1 else 401)
     normals = np.reshape(np.meshgrid(*[axis] * size), (size, -1))
     weights = np.exp(-np.sum(normals**2, axis=0) / 2)
     middle, half = np.mean(interval), np.ptp(interval) / 2

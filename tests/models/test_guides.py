@@ -86,7 +86,9 @@ def test_a_guide_on_a_chain():
     chain = moran.FiniteChain(rates, 0)
     model = moran.FeynmanKac(chain, lambda x: potential[x], log_guide=lambda x: -0.5 * x)
     end = moran.simulate(model, 1, times=[1], **RUN)
-    assert abs(end.log_z - np.log(linalg.expm(rates - np.diag(potential))[0].sum())) < 4 * end.log_z_se
+    assert (
+        abs(end.log_z - np.log(linalg.expm(rates - np.diag(potential))[0].sum())) < 4 * end.log_z_se
+    )
 
 
 def test_a_guide_on_a_diffusion_with_jumps():

@@ -66,7 +66,9 @@ def test_one_step_matches_the_generator_to_second_order(shape, seed):
             total += np.prod(weights[list(k)] / weights.sum() / 2) * value(f, end, dt)
         return (total - exact[0] - dt * exact[1]) / (dt**2 / 2)
 
-    assert 2 * second_derivative(1e-4) - second_derivative(2e-4) == pytest.approx(exact[2], abs=2e-3)
+    assert 2 * second_derivative(1e-4) - second_derivative(2e-4) == pytest.approx(
+        exact[2], abs=2e-3
+    )
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

@@ -82,7 +82,9 @@ def test_the_plain_potential_is_the_bridge(x, following, sigma, scale):
     assert discrete.log_potential(x, -following) == -np.inf
 
 
-@pytest.mark.parametrize("options", [{}, {"scheme": "weak2"}, {"compile": False}])
+@pytest.mark.parametrize(
+    "options", [{}, {"scheme": "weak2"}, {"compile": False, "n_particles": 1000}]
+)
 def test_crossings_between_steps_count(options):
     assert_survival(moran.FeynmanKac(FROM_ONE, domain=POSITIVE), SURVIVAL, **options)
 
@@ -128,9 +130,9 @@ def test_a_start_outside_is_refused():
             call()
 
 
-def test_semigroup_ignores_the_stated_start():
-    outside = moran.FeynmanKac(moran.Diffusion(0, 1, -1.0), domain=POSITIVE)
-    found = moran.semigroup(outside, 1, 1.0, 1, dt=0.1, **RUN)
+def test_the_semigroup_is_the_chance_of_survival():
+    model = moran.FeynmanKac(moran.Diffusion(0, 1, 5.0), domain=POSITIVE)
+    found = moran.semigroup(model, 1, 1.0, 1, dt=0.1, **RUN)
     assert abs(found.expectation - SURVIVAL) < 4 * found.expectation_se
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 import moran
 from validation.findings import Estimate, Finding, problem
 
-INTERVAL = lambda x: (0 < x) & (x < 1)
+INTERVAL = lambda x: (x > 0) & (x < 1)
 DISC = 2.8915929815
 PROTON = np.array([0.7, 0.0, 0.0])
 
