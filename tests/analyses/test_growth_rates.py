@@ -39,7 +39,7 @@ def test_a_linear_system_grows_along_its_top_eigenvector_wherever_it_starts():
 def test_the_second_moment_under_several_noises():
     a, b = np.array([[-1.0, 2.0], [-0.5, 0.0]]), np.array([0.7, 0.4])
     process = moran.Diffusion(lambda x: a @ x, lambda x: b * x, stats.norm([1, 1]))
-    found = moran.lyapunov(process, moments=2, t_end=50, dt=0.02, scheme="weak2", **RUN)
+    found = moran.lyapunov(process, moments=2, t_end=100, dt=0.02, scheme="weak2", **RUN)
     second = np.kron(a, np.eye(2)) + np.kron(np.eye(2), a) + np.diag(np.diag(b**2).ravel())
     assert_near(found, "moment_exponent", np.linalg.eigvals(second).real.max())
 

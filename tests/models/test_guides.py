@@ -41,7 +41,8 @@ def test_guided_drift_and_local_energy(seed):
 
 
 def test_the_ground_state_as_guide_leaves_no_error():
-    model = moran.FeynmanKac(SPACE, lambda x: -1 / norm(x), log_guide=lambda x: -norm(x))
+    electron = moran.Diffusion(0, 1, [1.0, 0.0, 0.0])
+    model = moran.FeynmanKac(electron, lambda x: -1 / norm(x), log_guide=lambda x: -norm(x))
     found = moran.eigenvalue(model, t_end=5, dt=0.1, n_particles=500, **RUN)
     assert found.eigenvalue.item() == pytest.approx(-0.5, abs=1e-9)
 

@@ -73,7 +73,7 @@ def order_with_walls_and_varying_noise() -> Iterator[Finding]:
 def order_with_a_curved_wall() -> Iterator[Finding]:
     """Brownian motion in the unit disc, written as x . x < 1. Without drift, the schemes agree."""
     model = moran.FeynmanKac(moran.Diffusion(0, 1, [0.0, 0.0]), domain=lambda x: x @ x < 1)
-    yield from fitted("eigenvalue", model, DISC, (0, 1), {"weak2": 2}, n_nodes=24)
+    yield from fitted("eigenvalue", model, DISC, (0, 1), {"weak2": 2}, (0.02, 0.01, 0.005), 32)
 
 
 @problem(quick=False)
