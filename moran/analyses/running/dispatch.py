@@ -175,6 +175,8 @@ class Dispatch:
         running = [future for future in self._futures if not future.cancel()]
         if isinstance(executor, ThreadPoolExecutor):
             wait(running)
+            while self._monitors:  # Ctrl-C may strike once a job has started, but has no future yet
+                time.sleep(POLL_SECONDS)
         for future in running:
             if future.done() and future.exception() is None:
                 self._note(self._futures[future], future.result())
