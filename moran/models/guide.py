@@ -45,7 +45,7 @@ def with_guide(dynamics: Dynamics, log_guide: Any) -> Dynamics:
             f"log_guide cannot be used when {takers[0]} takes `law`: a guided population follows "
             "another law"
         )
-    reviews = (*dynamics.reviews, partial(_review, guide))
+    reviews: tuple = (*dynamics.reviews, partial(_review, guide))
     return replace(dynamics, functions=(*dynamics.functions, guide), reviews=reviews)
 
 

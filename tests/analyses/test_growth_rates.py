@@ -70,7 +70,7 @@ def test_lyapunov_refuses():
         run(moran.JumpProcess([1.0], [1], 0))
     with pytest.raises(ValueError, match="only for a period"):
         run(moran.Diffusion(np.sin, 1, 1.0, project=np.abs))
-    with pytest.raises(ValueError, match="does not depend on `t`"):
+    with pytest.raises(ValueError, match="drift depends on `t`"):
         run(moran.Diffusion(lambda x, t: -t * x, 1, 1.0))
     with pytest.raises(ValueError, match="drift cannot be traced"):
         run(moran.Diffusion(lambda x: float(str(x)), 1, 1.0))

@@ -1,6 +1,6 @@
 """The weak order of each scheme, with and without walls."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def fitted(
     model: moran.FeynmanKac,
     exact: float,
     interval: tuple[float, float],
-    orders: dict[str, float],
+    orders: Mapping[str, float],
     steps: tuple[float, ...] = (0.04, 0.02, 0.01),
     n_nodes: int = 40,
 ) -> Iterator[Finding]:

@@ -62,6 +62,6 @@ def stacked(estimates: Sequence[Estimate]) -> Estimate:
 
 def outcome(dataset: xr.Dataset, runs: Sequence[LongRun]) -> Outcome:
     """A setting on which the runs differ is recorded as a list, in their order."""
-    chosen = {name: [run.chosen.get(name) for run in runs] for run in runs for name in run.chosen}
-    chosen = {k: v[0] if v.count(v[0]) == len(v) else v for k, v in chosen.items()}
+    each = {name: [run.chosen.get(name) for run in runs] for run in runs for name in run.chosen}
+    chosen = {k: v[0] if v.count(v[0]) == len(v) else v for k, v in each.items()}
     return Outcome(dataset, runs[0].parameters, [w for r in runs for w in r.warnings], chosen)
