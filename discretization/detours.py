@@ -29,8 +29,3 @@ class Steered(Staging):
     opening: Visits | None = None  # draws the first state afresh, with a weight
     detours: Sequence[Detour] = ()  # no two have a step in common
     memento: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
-
-    @property
-    def detour(self) -> Detour | None:
-        """The detour with the most steps."""
-        return max(self.detours, key=lambda detour: len(detour.move.steps), default=None)

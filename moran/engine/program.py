@@ -88,7 +88,7 @@ class Program:
             tracer.advance_examples(self.operations[-1].update)
         self.enter = None
         if (step := staging.step) and step.dynamics.domain:
-            kill_outside = lambda x, context: ({}, step.enter(x, context))
+            kill_outside: Formula = lambda x, context: ({}, step.enter(x, context))
             self.enter = self._add(kill_outside, Stage(step, SUDDENLY))
         # A guided population follows exp(u) times the law, so reports take u out of the weights.
         self.guide = self.unguide = None

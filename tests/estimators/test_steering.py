@@ -1,6 +1,5 @@
 """Steering toward sharp readings, against Kalman's filter and against the unsteered filter."""
 
-import math
 import warnings
 
 import numpy as np
@@ -18,7 +17,7 @@ from moran.estimators.steering import planning
 from tests.support import OU, UNIT_READINGS, assert_close
 
 LINEAR_OU = exact.LinearModel(-1.0, 1.0)
-SHARP = moran.Readings.gaussian(lambda x, r=0.001: x, lambda x, r=0.001: r)
+SHARP = moran.Readings.gaussian(lambda x: x, lambda x, r=0.001: r)
 DATA = np.array([1.0, 2.5, 3.0, 5.0]), np.array([0.4, -1.1, -0.5, 0.9])
 RUN = {"t_start": 0, "dt": 0.1, "seed": 1, "threads": 1}
 
@@ -201,11 +200,13 @@ def test_blunt_readings_are_not_steered_and_sharp_ones_change_no_earlier_bit():
     np.testing.assert_array_equal(short["x_mean"], long["x_mean"][:3])
 
 
+@pytest.mark.parametrize("reset", [(), 0])
 @pytest.mark.parametrize("process", [OU, moran.Diffusion(np.sin, 1.0, stats.norm())])
-def test_a_resumed_run_has_the_bits_of_one_long_run(process):
-    long = moran.particle_filter(process, SHARP, DATA, **RUN)
-    first = moran.particle_filter(process, SHARP, (DATA[0][:2], DATA[1][:2]), keep="state", **RUN)
-    rest = moran.particle_filter(process, SHARP, (DATA[0][2:], DATA[1][2:]), resume=first)
+def test_a_resumed_run_has_the_bits_of_one_long_run(process, reset):
+    sharp = moran.Readings.gaussian(lambda x: x, 0.001, reset=reset)
+    long = moran.particle_filter(process, sharp, DATA, **RUN)
+    first = moran.particle_filter(process, sharp, (DATA[0][:2], DATA[1][:2]), keep="state", **RUN)
+    rest = moran.particle_filter(process, sharp, (DATA[0][2:], DATA[1][2:]), resume=first)
     np.testing.assert_array_equal(rest["x_mean"], long["x_mean"][2:])
     assert rest["log_likelihood"] == long["log_likelihood"]
 
@@ -215,7 +216,7 @@ def test_a_resumed_run_has_the_bits_of_one_long_run(process):
     [
         moran.Diffusion(lambda x: -float(str(x)), 1.0, 0.0),
         moran.Diffusion(0.0, 1.0, np.zeros(40)),
-        moran.Diffusion(0.0, 1.0, 0.0, rates=lambda x: [1.0], changes=[[math.pi]]),
+        moran.Diffusion(0.0, 1.0, 0.0, rates=lambda x: [1.0], changes=[[1.0]]),
     ],
     ids=["untraceable", "large", "jumps"],
 )

@@ -1,7 +1,8 @@
 """Irregular records with gaps, and readings too sharp for particles that are not steered."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -24,7 +25,7 @@ def _track(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return times, path[:, :2] + 0.9 * rng.standard_t(8, (count, 2))
 
 
-def _unsteered(sensor, noise: float) -> moran.Readings:
+def _unsteered(sensor: Callable, noise: float) -> moran.Readings:
     """The same readings, stated so that the filter does not know that they are Gaussian."""
     return moran.Readings(lambda x, y: np.sum(stats.norm.logpdf(y, sensor(x), noise)))
 
@@ -37,7 +38,7 @@ def kalman_on_irregular_times_with_gaps() -> Iterator[Finding]:
     data = np.append(times, times[-1] + 10), np.vstack([y, [np.nan, np.nan]])
     found = moran.particle_filter(SWIMMER, FIXES, data, t_start=0, dt=0.5, seed=3, threads=1)
     truth = exact.kalman(LINEAR_SWIMMER, np.eye(4)[:2], 0.9, data, t_start=0, dt=0.5)
-    places = {"log-likelihood": ("log_likelihood", ())}
+    places: dict[str, Any] = {"log-likelihood": ("log_likelihood", ())}
     places |= {"last position": ("x_mean", (-2, 0)), "forecast position": ("x_mean", (-1, 1))}
     for label, (name, at) in places.items():
         value, se = found[name].values[at], found[f"{name}_se"].values[at]
@@ -63,7 +64,7 @@ def coverage_of_steered_standard_errors() -> Iterator[Finding]:
     """200 runs of 2,000 particles on 30 fixes: how often 1.96 standard errors cover the truth."""
     data = _track(30, seed=6)
     truth = exact.kalman(LINEAR_SWIMMER, np.eye(4)[:2], 0.9, data, t_start=0, dt=0.5)
-    options = {"t_start": 0, "dt": 0.5, "n_particles": 2000, "keep": "predicted"}
+    options: dict[str, Any] = {"t_start": 0, "dt": 0.5, "n_particles": 2000, "keep": "predicted"}
     with warnings.catch_warnings(action="ignore", category=moran.warnings.ReliabilityWarning):
         runs = [moran.particle_filter(SWIMMER, FIXES, data, seed=s, **options) for s in range(200)]
     for name in ("log_likelihood", "x_mean", "x_mean_predicted"):
@@ -73,7 +74,7 @@ def coverage_of_steered_standard_errors() -> Iterator[Finding]:
         yield Bounded(f"coverage of {name}", float(np.mean(np.abs(scores) < 1.96)), 0.89, 0.995)
 
 
-def _lorenz(x):
+def _lorenz(x: np.ndarray) -> np.ndarray:
     return np.array([10 * (x[1] - x[0]), x[0] * (28 - x[2]) - x[1], x[0] * x[1] - 8 / 3 * x[2]])
 
 
@@ -87,7 +88,7 @@ def steering_on_non_linear_models() -> Iterator[Finding]:
     lorenz = moran.Diffusion(_lorenz, 2.0, stats.norm([1, 1, 25]))
     wells = moran.Diffusion(lambda x: 4 * x * (1 - x * x), 1.0, stats.norm())
     linear = moran.Diffusion(lambda x: -0.3 * x, 1.0, stats.norm(0.5))
-    cases = {
+    cases: dict[str, Any] = {
         "double well": (wells, lambda x: x, 0.02, 1.0, 0.02, 0.5),
         "Lorenz-63, readings 0.1 apart": (lorenz, lambda x: x, 0.2, 0.1, 0.01, 0.5),
         "Lorenz-63, readings 1.5 apart": (lorenz, lambda x: x, 2.0, 1.5, 0.01, 2),
@@ -97,7 +98,7 @@ def steering_on_non_linear_models() -> Iterator[Finding]:
     for name, (process, sensor, noise, gap, dt, most) in cases.items():
         readings = moran.Readings.gaussian(sensor, noise)
         y = moran.synthetic_data(process, readings, gap * np.arange(1, 13), dt=dt, seed=7)["y"]
-        options = {"t_start": 0, "dt": dt, "n_particles": 1000}
+        options: dict[str, Any] = {"t_start": 0, "dt": dt, "n_particles": 1000}
         with warnings.catch_warnings(action="ignore", category=moran.warnings.ReliabilityWarning):
             spreads = [
                 np.std([

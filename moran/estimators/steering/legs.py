@@ -125,6 +125,14 @@ def _relinearise(w: Any, leg: int) -> bool:
 
 
 @inner
+def _reset(law: Array, zeroed: int) -> None:
+    for i in range(len(law)):
+        for j in range(len(law) + 1):
+            if (zeroed >> i | zeroed >> j) & 1:
+                law[i, j] = 0.0
+
+
+@inner
 def _cross(w: Any, leg: int) -> None:
     """Where the model refuses the filter's states, the law stays as it was, and nobody is steered."""
     start, end = w.bounds[leg] + leg, w.bounds[leg + 1] + leg
@@ -146,6 +154,7 @@ def _cross(w: Any, leg: int) -> None:
     _condition_on_look_ahead(w, end)
     if is_finite(w.given):
         copy(w.given, w.law)
+    _reset(w.law, w.zeroed[w.bounds[leg + 1]])  # at once, as a resumed run will know nothing of it
 
 
 @cache

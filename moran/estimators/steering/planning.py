@@ -62,7 +62,7 @@ def plan(
             parameters=parameters.ctypes.data,
             rows=rows.ctypes.data,
             row_bytes=8 * rows.shape[1],
-            zeroed=_zeroed(resets, start, count),
+            zeroed=_zeroed(resets, start, count + 1),
             bounds=bounds - start,
             first_readings=firsts - firsts[0],
             reading_kernels=kernels[own],
