@@ -132,6 +132,18 @@ def test_backward_paths_pass_through_the_particles_when_the_run_is_replayed(monk
     assert steps.std() == pytest.approx(np.sqrt(0.05), rel=0.1)
 
 
+@pytest.mark.parametrize(("compile", "n"), [(None, 20_000), (False, 400)])
+def test_backward_paths_of_a_mean_field_model_take_its_steps(compile, n):
+    # The mean goes 1, 3, 9, 27, and the rest is a random walk. A density that used the mean of
+    # another step would prefer the partners on one side, by many standard deviations.
+    drift = lambda x, law: 2 * law.mean(lambda y: y)
+    process = moran.Diffusion(drift, 1.0, stats.norm(1))
+    result = simulate(process, 3, dt=1, keep="backward", n_particles=n, compile=compile)
+    noise = result.x_backward.diff("time").values - 2 * result.x_mean.values[:-1, None]
+    np.testing.assert_allclose(noise.mean(axis=1), 0, atol=4 * np.sqrt(3 / n))
+    np.testing.assert_allclose(noise.var(axis=1), 1, atol=4 * np.sqrt(6 / n))
+
+
 def test_dates_and_vectors_survive_netcdf(tmp_path):
     stamps = pd.date_range("2021-03-27", periods=6, freq="12h", tz="Europe/London")
     result = moran.particle_filter(

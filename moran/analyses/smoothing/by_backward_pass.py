@@ -51,11 +51,7 @@ def _go_back(
     job: Job, backward: BackwardPass, marginals: Marginals, paths: np.ndarray | None = None
 ) -> None:
     settings, monitor, n = job.settings, job.settings.monitor, backward.n
-
-    def after_slice() -> None:
-        if settings.checkpoint is None:  # a checkpoint holds flows alone
-            monitor.after_slice(monitor.fraction)
-
+    after_slice = lambda: monitor.after_slice(monitor.fraction)
     run = settings.selection, branch(job.seed, 0), job.rng(), settings.threads, after_slice
     for stretch in backward.stretches(*run):
         own, places = stretch.holds(job.wanted)

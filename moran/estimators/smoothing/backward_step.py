@@ -12,16 +12,19 @@ from typing import Any
 import numpy as np
 
 from discretization.context import Context, Value
+from discretization.law import Law
 from discretization.path_sums import PARTNERS
 from discretization.schedule import Schedule
-from moran.compiler.graph import in_order
 from moran.compiler.interpreter import evaluate
-from moran.compiler.kernel import LANES, compile_update
+from moran.compiler.kernel import LANES
 from moran.compiler.lanes import call_kernel
+from moran.compiler.staging.plain_calls import current_law
 from moran.compiler.staging.tracer import Tracer, inputs
 from moran.engine.population import _aligned
 from moran.engine.program import Program
+from moran.engine.standalone import Standalone
 from moran.estimators.ancestry.lineage import Slot, compiled, copy
+from moran.estimators.weights import shares
 
 CANDIDATES = 1 + PARTNERS
 
@@ -41,10 +44,7 @@ class BackwardStep:
 
     def __init__(self, program: Program, compile: bool | None, asked: str, remedy: str) -> None:
         self.program, self.staging = program, program.staging
-        reason = self.staging.why_no_density()
-        if program.takes_law:
-            reason = "it depends on the whole population, through `law`"
-        if reason:
+        if reason := self.staging.why_no_density():
             raise ValueError(
                 f"{asked} needs a transition density, but there is none: {reason}. {remedy}"
             )
@@ -52,13 +52,10 @@ class BackwardStep:
         self.resets, size = bool(self.staging.after_readings), self.staging.space.size
         self.n_inputs = size + CANDIDATES * (size + 1)
         tracer = Tracer(self.staging, compile is not False, program.describe)
-        self.update = tracer.update(self._chances)
+        self.code, self.law = Standalone(tracer, self._chances), tracer.law
         program.plain |= {function.role: why for function, why in tracer.ledger.plain.items()}
         if compile and program.plain:
             raise ValueError(f"compile=True, but {program.why_plain()}")
-        native = compile is not False and all(n.op != "call" for n in in_order(self.update.roots))
-        self.kernel = compile_update(self.update) if native else None
-        self.parameters = np.array(list(tracer.parameters.values()), float)
         self.clock = Schedule(self.staging.grid, list(self.staging.held.values()), ()).shared_rows
 
     def _chances(self, following: Value, context: Context) -> tuple[dict[int, Value], Value]:
@@ -104,20 +101,40 @@ class BackwardStep:
         work = _aligned((self.n_inputs + PARTNERS + 1, -(-n // LANES) * LANES), float)
         work[-1] = -np.inf  # the kernel passes over particles that have no weight to hand back
         shifts = rng.integers(n, size=(len(paths), PARTNERS))
-        code = (self.kernel.address, self.kernel.tables.ctypes.data) if self.kernel else (0, 0)
-        arguments = (*code, self.parameters, rows, *history, shifts, paths, work, rng)
+        kernel, (_, left, log_weights, *_) = self.code.kernel, history
+        code = (kernel.address, kernel.tables.ctypes.data) if kernel else (0, 0)
+        parameters = np.zeros((len(paths), len(self.code.parameters) + len(self.law.features)))
+        parameters[:, : len(self.code.parameters)] = self.code.parameters
+        for s in range(len(paths) - 1 if self.law.features else 0):
+            self._add_means(parameters[s], rows[s], left[:, s], shares(log_weights[s]))
+        arguments = (*code, parameters, rows, *history, shifts, paths, work, rng)
         solved = False
         while (step := _sweep(step, solved, *arguments)) >= 0:
-            solved = self._interpret(rows[step], work)
+            # It holds plain Python, or a check failed, which now raises its error.
+            if self.program.takes_law:
+                space = self.staging.space
+                current_law.set(Law(space, left[: space.size, step], shares(log_weights[step])))
+            alive, update, solved = work[-1] > -np.inf, self.code.update, True
+            read = _reader(work, rows[step], parameters[step])
+            for k, chance in zip(update.rows, evaluate(update.roots, read, alive)):
+                np.copyto(work[k], chance, where=alive)
 
-    def _interpret(self, row: np.ndarray, work: np.ndarray) -> bool:
-        """For plain Python, and for a check that failed, which then raises its error."""
-        sources: dict[str, Any] = {"state": work, "row": row, "parameter": self.parameters}
-        read: Callable[[str, int], Any] = lambda source, k: sources[source][k]
-        alive = work[-1] > -np.inf
-        for k, chance in zip(self.update.rows, evaluate(self.update.roots, read, alive)):
-            np.copyto(work[k], chance, where=alive)
-        return True
+    def _add_means(
+        self, parameters: np.ndarray, row: np.ndarray, states: np.ndarray, weight: np.ndarray
+    ) -> None:
+        """Give `law.mean` the values that it had at this step."""
+        alive = weight > 0
+        for level in self.law.levels():
+            values = evaluate(list(level.values()), _reader(states, row, parameters), alive)
+            for k, value in zip(level, values):
+                parameters[self.law.first + k] = np.sum(np.where(alive, value, 0.0) * weight)
+
+
+def _reader(
+    state: np.ndarray, row: np.ndarray, parameters: np.ndarray
+) -> Callable[[str, int], Any]:
+    sources = {"state": state, "row": row, "parameter": parameters}
+    return lambda source, k: sources[source][k]
 
 
 @compiled
@@ -162,7 +179,7 @@ def _sweep(
             for i in range(n):
                 alive[i] = 0.0 if later[i] > 0 else -np.inf
             state, flags = np.int64(work.ctypes.data), np.int64(alive.ctypes.data)
-            shared = np.int64(rows[s].ctypes.data), np.int64(parameters.ctypes.data)
+            shared = np.int64(rows[s].ctypes.data), np.int64(parameters[s].ctypes.data)
             call = (state, padded, flags, padded, 0, 0, shared[0], shared[1], tables)
             if address == 0 or call_kernel(address, call):
                 return s
