@@ -22,6 +22,7 @@ nav:
       - coming-from.md
   - Filtering:
       - real-data.md
+      - sharp-readings.md
       - smoothing.md
       - fitting.md
   - Models:

@@ -13,7 +13,7 @@ class Initial:
     """Particles start from `draw`, and then pass through `formula` if there is one."""
 
     def __init__(self, initial: Any) -> None:
-        self.law = initial if hasattr(initial, "rvs") else None
+        self.law = initial if hasattr(initial, "rvs") or hasattr(initial, "icdf") else None
         self.functions: tuple[ModelFunction, ...] = ()
         self.formula: Field | None = None
         self.point = np.zeros(())
@@ -36,7 +36,7 @@ class Initial:
     def space(self, values: Mapping[str, Any], t: float = 0.0) -> StateSpace:
         """The shape and type of a state, from one throw-away draw."""
         rng = np.random.default_rng(0)
-        example = self.point if self.law is None else self.law.rvs(random_state=rng)
+        example = self.point if self.law is None else self._sample(rng)
         for function in self.functions:
             known = {**values, "rng": rng, "t": t}
             args, keywords = function.positioned([], {name: known[name] for name in function.named})
@@ -45,14 +45,26 @@ class Initial:
             raise ValueError(
                 f"initial must give a number or a vector, but gives shape {np.shape(example)}"
             )
-        return StateSpace(np.shape(example), np.asarray(example).dtype.kind in "biu")
+        if np.asarray(example).dtype.kind == "b":
+            raise TypeError(f"initial must give numbers, not {example!r}: use 0 and 1 for booleans")
+        return StateSpace(np.shape(example), np.asarray(example).dtype.kind in "iu")
+
+    def _sample(self, rng: np.random.Generator, *count: int) -> Any:
+        """One state, or `count` of them along a first axis. SciPy has three kinds of law."""
+        law: Any = self.law
+        if not hasattr(law, "rvs"):
+            return law.sample(count, rng=rng)
+        if not count:
+            example = law.rvs(random_state=rng)
+            return example[0] if np.ndim(example) == 2 and len(example) == 1 else example
+        each = np.shape(law.support()[0]) if hasattr(law, "dist") else ()
+        return law.rvs(size=(*count, *each), random_state=rng)
 
     def draw(self, rng: np.random.Generator, count: int, space: StateSpace) -> np.ndarray:
         """States as the columns of an array, which may be a read-only broadcast."""
         if self.law is None:
             return np.broadcast_to(self.point.reshape(-1, 1), (space.size, count))
-        size = (count, *space.shape) if hasattr(self.law, "dist") else count
-        states = np.reshape(self.law.rvs(size=size, random_state=rng), (count, -1)).T
+        states = np.reshape(self._sample(rng, count), (count, -1)).T
         if not np.isfinite(states).all():
             raise ValueError("initial must give finite states, but its law gave NaN or infinity")
         return states

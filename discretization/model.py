@@ -197,7 +197,7 @@ class DiscreteModel:
         def move(x: Value, context: Context) -> tuple[Value, Value]:
             following = self.move(x, context)
             if space.integer:
-                whole = np.all(following == np.rint(following))
+                whole = np.all((following == np.rint(following)) & (np.abs(following) <= 2.0**53))
                 following = context.require(following, whole, _not_whole, x, following)
             return following, own_weight(x, following, context)
 
@@ -226,7 +226,7 @@ class DiscreteModel:
 def _not_whole(where: str, following: np.ndarray) -> str:
     return (
         f"transition gave {following.tolist()} {where}, but initial gives integers, so states must "
-        "stay whole. For real states, start from floats, such as 0.0."
+        "stay whole, and below 2**53. For real states, start from floats, such as 0.0."
     )
 
 

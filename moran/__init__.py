@@ -1,6 +1,6 @@
 """Moran particle systems for continuous-time filtering and Feynman-Kac semigroups."""
 
-from discretization import DiscreteModel, ModelError
+from discretization import DiscreteModel, ModelError, discretize
 from moran import plot, selection
 from moran.analyses.common.settings import Options
 from moran.analyses.eigenvalue import eigenvalue
@@ -48,6 +48,7 @@ __all__ = [
     "SweepWarning",
     "__version__",
     "ancestral_lines",
+    "discretize",
     "eigenvalue",
     "fit",
     "large_deviations",

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from discretization import ModelError
 from discretization.functions import ModelFunction, real_array
 from discretization.initial import Initial
 from moran.analyses.common.execution import Outcome, branch, execute
@@ -17,6 +18,8 @@ from moran.analyses.common.settings import Options, Settings
 from moran.engine.program import Outputs, Program
 from moran.io.results import component_coordinates
 from moran.io.timeline import Timeline
+
+LARGEST_LOG = 700.0
 
 
 def semigroup(
@@ -77,6 +80,11 @@ def _semigroup(
         flow = Flow(program, steps, settings, branch(seed, k)).advance()
         found = flow.estimates()
         warnings += flow.warnings(found)
+        if found.log_z.max() > LARGEST_LOG:
+            raise ModelError(
+                f"the expectation overflows: its mass is exp({found.log_z.max():.6g}). Add a "
+                "constant to the potential, or use simulate, which reports log_z."
+            )
         z, mean = np.exp(found.log_z), np.where(found.log_z > -np.inf, found.mean[:, -1], 0.0)
         variance = found.mean_variance[:, -1] + 2 * mean * found.with_log_z[:, -1]
         variance += mean**2 * np.expm1(found.log_z_variance)

@@ -20,7 +20,7 @@ class Estimates:
 
     log_z: np.ndarray
     log_z_variance: np.ndarray
-    unseen: np.ndarray  # more variance that log Z may have, where families were few
+    unseen: np.ndarray  # more variance that log Z may have, where families were few or noise grew
     term_variance: np.ndarray  # of the gain in log Z since the report before
     ess: np.ndarray
     families: np.ndarray
@@ -85,17 +85,18 @@ def from_families(
         widening = 1 + (SKEW * np.maximum(1 / families - 1 / min(n_particles, RENEW_BELOW), 0)) ** 2
     mean_variance = channel[layout.MEAN_VARIANCE] * widening[:, None] + forgotten
     sound = np.where(is_sum, never_collapsed[:, None], enough[:, None])
-    sound &= ~long_memory | (COLLAPSE_BELOW * mean_variance < channel[layout.VARIANCE])
-    # If noise in the weights is still growing when it is banked, the bank misses most of it.
-    still_growing = growth > np.where(
-        long_memory.any(axis=1), 1.2, 1.4 + 0.6 / np.sqrt(compared[:, 0])
-    )
+    spent = long_memory & (COLLAPSE_BELOW * mean_variance >= channel[layout.VARIANCE])
+    sound &= ~spent
+    # If noise in the weights is still growing when it is banked, the bank misses part of it.
+    renewals = compared[:, 0]
+    missed = 2 * np.maximum(growth - 1.2, 0) * renewals / (renewals + 1)
+    still_growing = growth > 1.9 + 1.2 / np.sqrt(renewals)
     sound &= ~still_growing[:, None]
     log_z_variance = np.maximum(head[layout.LOG_Z_VARIANCE], 0)
     return Estimates(
         log_z=head[layout.LOG_Z],
         log_z_variance=np.where(never_collapsed & ~still_growing, log_z_variance, np.nan),
-        unseen=head[layout.UNSEEN],
+        unseen=head[layout.UNSEEN] + missed * log_z_variance,
         term_variance=np.where(enough, head[layout.TERM_VARIANCE] * widening, np.nan),
         ess=head[layout.ESS],
         families=families,
@@ -104,7 +105,7 @@ def from_families(
         variance=channel[layout.VARIANCE],
         mean_variance=np.where(sound, mean_variance, np.nan),
         with_log_z=channel[layout.WITH_LOG_Z],
-        long_memory=long_memory,
+        long_memory=long_memory | np.logical_or.accumulate(spent),
         still_growing=still_growing,
     )
 
