@@ -12,6 +12,7 @@ import moran
 from benchmarks.harness import ROOT, environment, markdown_table
 from discretization import exact
 
+CASES = (1000, 1000), (10_000, 100), (10_000, 1000), (100_000, 200)  # particles, and readings
 MEMORY, SIGMA, NOISE = 0.9, 0.5, 1.0
 SIGNAL = moran.Diffusion(lambda x: (MEMORY - 1) * x, SIGMA, stats.norm())
 READINGS = moran.Readings.gaussian(lambda x: x, NOISE)
@@ -44,14 +45,14 @@ def _ours(data: tuple, n: int, runs: int, **options: Any) -> list:
     return [run(seed) for seed in range(runs + 1)][1:]
 
 
-def report(sizes: tuple[int, ...] = (1000, 10_000, 100_000), length: int = 300) -> str:
-    times = np.arange(length)
-    data = times, moran.synthetic_data(SIGNAL, READINGS, times, dt=1, seed=0).y.values
-    linear = exact.LinearModel(MEMORY - 1, SIGMA, 0.0, 1.0)
-    truth = exact.kalman_smoother(linear, 1.0, NOISE, data, t_start=0, dt=1).x_mean.values
+def report(cases: tuple[tuple[int, int], ...] = CASES) -> str:
     rows = []
-    for n in sizes:
-        runs, costs = 10 if n <= 10_000 else 3, []
+    for n, length in cases:
+        times, costs = np.arange(length), []
+        data = times, moran.synthetic_data(SIGNAL, READINGS, times, dt=1, seed=0).y.values
+        linear = exact.LinearModel(MEMORY - 1, SIGMA, 0.0, 1.0)
+        truth = exact.kalman_smoother(linear, 1.0, NOISE, data, t_start=0, dt=1).x_mean.values
+        runs = int(np.clip(3e7 // (n * length), 3, 20))
         for name, found in {
             "particles, backward Metropolis": _peer(data[1], n, runs),
             'moran, method="backward"': _ours(data, n, runs, method="backward"),
@@ -60,12 +61,12 @@ def report(sizes: tuple[int, ...] = (1000, 10_000, 100_000), length: int = 300) 
             seconds, means = zip(*found)
             error = float(np.mean((np.array(means) - truth) ** 2))
             costs.append(min(seconds) * error)
-            rows.append([name, n, min(seconds) * 1e3, error * n, costs[0] / costs[-1]])
-    header = ["Smoother", "N", "ms", "N x squared error", "Times as fast at equal error"]
+            rows.append([name, n, length, min(seconds) * 1e3, error * n, costs[0] / costs[-1]])
+    header = ["Smoother", "N", "Readings", "ms", "N x squared error", "Speed at equal error"]
     return (
-        f"Smoothed means of an AR(1) signal at {length} readings. The last column compares time "
-        "multiplied by mean squared error. Our times include standard errors, which the peer "
-        f"does not give.\n\n{markdown_table(header, rows)}"
+        "Smoothed means of an AR(1) signal. The last column compares time multiplied by mean "
+        "squared error. Our times include standard errors, which the peer does not give."
+        f"\n\n{markdown_table(header, rows)}"
     )
 
 

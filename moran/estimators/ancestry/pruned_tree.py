@@ -106,8 +106,12 @@ class PrunedTree:
 
     def state(self) -> dict[str, np.ndarray]:
         self.prune()
-        nodes = {"values": self.values[:, : self.size], "parents": self._parents[: self.size]}
-        return nodes | {"counts": self.counts, "straight": self._straight[: self.depth]}
+        return {
+            "values": self.values[:, : self.size],
+            "parents": self._parents[: self.size],
+            "counts": self.counts,
+            "straight": self._straight[: self.depth],
+        }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self._make_room(size := len(state["parents"]))

@@ -110,8 +110,8 @@ class AdaptiveLag(Ancestral):
 
     def state(self) -> dict[str, np.ndarray]:
         places = np.array([self.earlier_anchor, self.anchor, self.next_test])
-        own = {"anchor_states": self.anchor_states, "ancestors": self.ancestors, "places": places}
-        return super().state() | own
+        own = super().state() | {"anchor_states": self.anchor_states}
+        return own | {"ancestors": self.ancestors} | {"places": places}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         super().restore(state)

@@ -18,7 +18,7 @@ from moran.estimators.smoothing.backward_step import BackwardStep
 from moran.estimators.weights import draw_slots, shares
 from moran.selection import Rule
 
-STRETCH_BYTES = 1 << 27
+STRETCH_BYTES = 1 << 28
 
 
 class Smoothed(NamedTuple):
@@ -40,7 +40,7 @@ class Smoothed(NamedTuple):
 
 
 class BackwardPass:
-    """It is the recorder of its own runs.
+    """It is the recorder of its own runs, or of a short one that reports at every step.
 
     Args:
         step: The backward kernel of the model.
@@ -67,7 +67,7 @@ class BackwardPass:
         self.weights, self.parents = np.empty(shape), np.empty(shape, Slot)
         self.straight, self.lineage = np.empty(shape[0], bool), Lineage(n)
         self.paths = np.empty((shape[0], n_paths), Slot)
-        self.first: int | None = None  # of the stretch that is being stored
+        self.first: int | None = 0  # of the stretch that is being stored
 
     def stretches(
         self,
@@ -100,14 +100,20 @@ class BackwardPass:
             advance((first + last) * each + 1)
             if run.n_reports <= (first + last) * each:
                 return
-            if not later:
-                weight = shares(self.weights[last])
-                later = weight, draw_slots(weight, self.paths.shape[1], rng)
-            self.weights[last], self.paths[last] = later
-            history = self.reached, self.left, self.weights, self.parents, self.straight
-            self.step.sweep(first, history, self.paths[: last + 1], rng)
+            yield self.go_back(rng, later)
             later = self.weights[0].copy(), self.paths[0].copy()
-            yield Smoothed(first, self.reached, self.weights[: last + 1], self.paths[: last + 1])
+
+    def go_back(self, rng: np.random.Generator, later: tuple | None = None) -> Smoothed:
+        """Through the stored stretch, from the weights and paths with which the next one starts."""
+        assert self.first is not None
+        last = min(self.length, self.last_step - self.first)
+        if not later:
+            weight = shares(self.weights[last])
+            later = weight, draw_slots(weight, self.paths.shape[1], rng)
+        self.weights[last], self.paths[last] = later
+        history = self.reached, self.left, self.weights, self.parents, self.straight
+        self.step.sweep(self.first, history, self.paths[: last + 1], rng)
+        return Smoothed(self.first, self.reached, self.weights[: last + 1], self.paths[: last + 1])
 
     def take(self, batch: Batch) -> None:
         if self.first is None:

@@ -184,13 +184,13 @@ def _sweep(
             if address == 0 or call_kernel(address, call):
                 return s
         for m in range(paths.shape[1]):
-            i, u = np.int64(paths[s + 1, m]), rng.random()
-            chosen = np.int64(parent[i])
+            slot, u = np.int64(paths[s + 1, m]), rng.random()
+            chosen = np.int64(parent[slot])
             for k in range(PARTNERS):
-                partner = i + shifts[s, k]
-                taken = (u >= 0) & (u < work[first + k, i])
+                partner = slot + shifts[s, k]
+                taken = (u >= 0) & (u < work[first + k, slot])
                 chosen = partner - n * (partner >= n) if taken else chosen
-                u -= work[first + k, i]
+                u -= work[first + k, slot]
             paths[s, m] = chosen
         earlier[:], kept = 0.0, work[0]
         copy(kept, later, n)
