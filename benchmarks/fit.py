@@ -23,7 +23,7 @@ from validation.problems.fitting import (
 )
 
 # Particles, iterations, and the first and last steps of the log-parameters' random walk.
-LADDER = [(100, 50, 0.1), (300, 50, 0.1), (1000, 50, 0.1), (1000, 150, 0.05)]
+LADDER = [(300, 100, 0.1, 0.002), (300, 200, 0.05, 0.005), (1000, 200, 0.05, 0.001)]
 Fits = list[dict[str, Any]]  # the first is the one that compiles
 
 
@@ -52,7 +52,7 @@ def _row(name: str, fits: Fits) -> list[Any]:
     return [name, close, float(np.median(gaps)), float(gaps.max()), seconds, fits[0]["seconds"]]
 
 
-def report(repeats: int = 3, ladder: Sequence[tuple] = LADDER) -> str:
+def report(repeats: int = 2, ladder: Sequence[tuple] = LADDER) -> str:
     guesses = NILE_GUESSES * repeats
     ours = [
         _row("moran", with_moran(guesses)),

@@ -89,6 +89,11 @@ def test_a_bound_holds_one_parameter_and_the_other_adjusts():
     assert found.covariance[1, 1] == pytest.approx(0.25, rel=0.4)
 
 
+def test_an_explosion_beside_the_guess_overflows_nothing():
+    found = search(lambda a: np.where(a < 11, -8 * (a - 1) ** 2, -1e300), [10])
+    assert found.obstacle is None and found.estimate[0] == pytest.approx(1, abs=0.08)
+
+
 def test_a_plateau_is_left_for_the_peak_beside_it():
     found = search(lambda rate: 8 * np.exp(-2 * np.log(rate) ** 2), [20], [(0, INF)])
     assert found.obstacle is None and found.estimate[0] == pytest.approx(1, abs=0.05)

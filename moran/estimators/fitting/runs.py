@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+HOPELESS = -1e40  # a log Z so low, as after an explosion, that its powers would overflow
+
 
 @dataclass(frozen=True)
 class Runs:
@@ -27,7 +29,7 @@ class Runs:
 
     @property
     def usable(self) -> "Runs":
-        return self[np.isfinite(self.log_z)]
+        return self[self.log_z > HOPELESS]
 
 
 # Runs a filter of so many particles at each point. The first point is typical of the rest.
