@@ -24,7 +24,9 @@ def plot_errors(verdicts: Sequence[Verdict], path: Path) -> None:
     axes.axvspan(-STANDARD_ERRORS, STANDARD_ERRORS, color="0.93")
     for row, estimates in enumerate(rows.values()):
         for estimate in estimates:
-            error = np.clip(standardised_error(estimate), -WIDEST, WIDEST)
+            without_se = 0 if estimate.passed else WIDEST
+            error = np.nan_to_num(standardised_error(estimate), nan=without_se)
+            error = np.clip(error, -WIDEST, WIDEST)
             colour = COLOURS[estimate.passed]
             face = "none" if estimate.bias else colour
             axes.plot(error, row, "o", markersize=4, color=colour, markerfacecolor=face)
