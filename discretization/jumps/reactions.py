@@ -133,7 +133,8 @@ class Reactions:
                     f"tilt has shape {np.shape(log_factor)}, but must be one number, or one for "
                     f"each of the {len(rates)} reaction(s)"
                 )
-            favoured = np.where(rates > 0, rates * np.exp(log_factor), 0.0)
+            with np.errstate(over="ignore", invalid="ignore"):
+                favoured = np.where(rates > 0, rates * np.exp(log_factor), 0.0)
             potential, rates = np.sum(rates - favoured), favoured
             potential = context.require(potential, potential > -np.inf, _overflowed, x)
         ends = np.stack(list(accumulate(rates)))

@@ -17,5 +17,5 @@ def assert_near(result, name, exact, *, sharper_than, bias=0.0):
     if "time" in result[name].dims:
         result = result.isel(time=-1)
     value, se = result[name].values, result[f"{name}_se"].values
-    assert np.all(se < sharper_than)
+    assert np.all(se < sharper_than), se
     assert np.all(np.abs(value - exact) <= 4 * se + bias + 1e-10), (value, se, exact)

@@ -22,7 +22,9 @@ def test_clocks_ring_between_the_steps():
 
 
 def test_an_infinite_potential_kills_at_once():
-    model = moran.FeynmanKac(moran.FiniteChain(RATES, [0.5, 0, 0.5]), lambda x: [0, 0, np.inf][x])
+    model = moran.FeynmanKac(
+        moran.FiniteChain(RATES, [0.5, 0, 0.5]), lambda x: np.where(x == 2, np.inf, 0)
+    )
     result = moran.simulate(model, 2, n_particles=5000, **EVENTS)
     alive = linalg.expm(2 * RATES[:2, :2])[0].sum() / 2
     assert_near(result, "log_z", np.log(alive), sharper_than=0.04)
@@ -40,7 +42,7 @@ def test_sums_are_copied_with_the_state():
 def test_a_potential_that_changes_with_time():
     model = moran.FeynmanKac(CHAIN, lambda x, t: POTENTIAL[x] * (t > 0.503))
     law = linalg.expm(0.503 * RATES) @ linalg.expm(1.497 * (RATES - np.diag(POTENTIAL)))
-    result = moran.simulate(model, 2, n_particles=4000, **EVENTS)
+    result = moran.simulate(model, 2, n_particles=5000, **EVENTS)
     assert_near(result, "log_z", np.log(law[0].sum()), sharper_than=0.03)
 
 

@@ -139,7 +139,7 @@ def test_records_of_events_are_padded_at_their_end():
         (np.abs, [1, 3.5], 3, "event at t = 3.5, outside the window"),
         (np.abs, [-1], 3, "event at t = -1, outside the window"),
         (np.abs, [1], None, "need t_end"),
-        (np.abs, [1, np.nan, 2], 3, "missing|NaN"),
+        (np.abs, [1, np.nan, 2], 3, "nan in row 1"),
         (lambda x: x - 1, [1], 3, r"intensity gave -0\.\d+ at t = 0, for the state"),
         (lambda x: [x, x], [1], 3, "one number"),
     ],

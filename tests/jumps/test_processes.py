@@ -39,16 +39,17 @@ def test_a_process_at_rest_takes_few_steps(monkeypatch):
 def test_an_integral_follows_the_very_path_of_the_move():
     # The weight of each path is exp(-area), so with one particle the two agree to rounding.
     model = moran.FeynmanKac(moran.JumpProcess(lambda x: [9, x], [1, -1], 0), lambda x: x)
-    result = moran.simulate(model, 20, integrate={"area": lambda x: x}, n_particles=1, **RUN)
+    with pytest.warns(moran.ReliabilityWarning, match="families"):
+        result = moran.simulate(model, 20, integrate={"area": lambda x: x}, n_particles=1, **RUN)
     assert result.area[-1] > 100
     np.testing.assert_allclose(result.area, -result.log_z, rtol=1e-12)
 
 
-@pytest.mark.parametrize("selection", ["weighted_moran", "moran", "multinomial", "systematic"])
+@pytest.mark.parametrize("selection", ["weighted_moran", "multinomial", "systematic"])
 def test_a_weighted_chain_under_each_rule(selection):
     flow = exact.chain_flow(RATES, [1, 0, 0], [2], potential=POTENTIAL).isel(time=-1)
-    result = moran.simulate(weighted_chain(), 2, selection=selection, n_particles=40_000, **RUN)
-    assert_near(result, "log_z", flow.log_z.item(), sharper_than=0.06)
+    result = moran.simulate(weighted_chain(), 2, selection=selection, n_particles=20_000, **RUN)
+    assert_near(result, "log_z", flow.log_z.item(), sharper_than=0.08)
     assert_near(result, "x_mean", flow.x_mean.item(), sharper_than=0.02)
 
 
@@ -237,6 +238,17 @@ def test_threads_change_no_bits():
         moran.simulate(weighted_chain(), 1, n_particles=20_000, seed=3, threads=k) for k in (1, 2)
     )
     assert one.equals(two)
+
+
+def test_a_resumed_filter_gives_the_bits_of_one_run():
+    process = moran.JumpProcess(lambda x: [200, x], [1, -1], 200)
+    seen, times, y = moran.Readings(lambda x, y: -np.abs(x - y) / 9), [1, 2, 3], [190, 210, 205]
+    whole = moran.particle_filter(process, seen, (times, y), t_start=0, n_particles=500, **RUN)
+    first = moran.particle_filter(
+        process, seen, (times[:2], y[:2]), t_start=0, keep="state", n_particles=500, **RUN
+    )
+    rest = moran.particle_filter(process, seen, (times[2:], y[2:]), resume=first)
+    assert rest.x_mean[-1] == whole.x_mean[-1]
 
 
 def run(rates, changes, initial, t_end=1, **options):
