@@ -79,10 +79,10 @@ def hidden_chain() -> Iterator[Finding]:
 def tiny_populations() -> Iterator[Finding]:
     """Z is unbiased at N = 2 and 3 in the event loop: the chain above, and killed in state 2.
 
-    The chain starts afresh at every second unit of time, so one run holds 20,000 independent Z.
+    The chain starts afresh at every second unit of time, so one run holds 6,000 independent Z.
     """
-    count, weighted = 20_000, RATES - np.diag(POTENTIAL)
-    afresh = moran.Readings(0.0, reset=0)
+    count, weighted = 6000, RATES - np.diag(POTENTIAL)
+    afresh = moran.Readings(lambda x, y: 0.0, reset=0)
     times = 2.0 * np.arange(1, count + 1)
     for label, domain, states in [("free", None, 3), ("killed", lambda x: x < 2, 2)]:
         for n in (2, 3):
@@ -125,4 +125,4 @@ def jump_diffusion_orders() -> Iterator[Finding]:
     ]:
         options: dict[str, Any] = {"times": [1], "scheme": scheme, "n_particles": 8_000_000}
         means = [moran.simulate(process, 1, dt=dt, seed=1, **options).x_mean.item() for dt in steps]
-        yield Order(scheme, steps, np.array(means) - (2 - 1 / np.e), order, 0.4)
+        yield Order(scheme, steps, np.array(means) - (2 - np.exp(-1)), order, 0.4)

@@ -171,7 +171,7 @@ def _race(bench: Any, race: Any, origins: Any, start: float, now: float, end: fl
         if left and n == 1:
             return EXTINCT, now, 0.0, 0
         cost, exits = cost + _finish_stretch(race, i, width), exits + left
-        j = np.int64(_word(race) % np.uint64(n - left))
+        j: Any = np.int64(_word(race) % np.uint64(n - left))
         j += left and j >= i
         pair[0], pair[1] = j, i
         if j != i:
