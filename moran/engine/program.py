@@ -92,16 +92,9 @@ class Program:
             self.enter = self._add(kill_outside, Stage(step, SUDDENLY))
         # A guided population follows exp(u) times the law, so reports take u out of the weights.
         self.guide = self.unguide = None
-        if guide := staging.step and staging.step.dynamics.log_guide:
-            self.guide = self._add(
-                lambda x, context: ({}, guide(x, context)), Stage(guide, SILENTLY)
-            )
-            if not outputs.guided:
-                self.unguide = self._add(
-                    lambda x, context: ({}, -guide(x, context)), Stage(guide, SILENTLY)
-                )
-        # The move is tried twice, since all the first states may be one point.
-        tracer.advance_examples(tracer.update(self._formula(staging.move)), keep=1)
+        if (u := step and step.dynamics.log_guide) and not outputs.guided:
+            self.guide = self._add(lambda x, context: ({}, u(x, context)), Stage(u, SILENTLY))
+            self.unguide = self._add(lambda x, context: ({}, -u(x, context)), Stage(u, SILENTLY))
         own_move = partial(self._move_with_sums, staging.move, staging.log_density)
         self.move = self._add(own_move, staging.move)
         self.opening: list[Item] = []
@@ -187,11 +180,13 @@ class Program:
         items += [*report("updated"), *self.detour, Item(self.move, unsteered, end=end)]
         return Schedule(self.staging.grid, list(self.staging.held.values()), items)
 
-    def _add(self, formula: Formula, stage: Stage | None = None, *example: Any) -> int:
-        update = self._tracer.update(formula, *example)
+    def _add(
+        self, formula: Formula, stage: Stage | None = None, step: int = 0, datum: Any = None
+    ) -> int:
+        weighs, moves = (stage.weighs, stage.moves) if stage else (NOT_AT_ALL, False)
+        update = self._tracer.update(formula, step, datum, moves)
         native = self._compile and all(node.op != "call" for node in in_order(update.roots))
         kernel = compile_update(update) if native else None
-        weighs, moves = (stage.weighs, stage.moves) if stage else (NOT_AT_ALL, False)
         self.operations.append(Operation(update, kernel, weighs, moves))
         return len(self.operations) - 1
 

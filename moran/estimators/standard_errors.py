@@ -93,9 +93,10 @@ def from_families(
     still_growing = growth > 1.9 + 1.2 / np.sqrt(renewals)
     sound &= ~still_growing[:, None]
     log_z_variance = np.maximum(head[layout.LOG_Z_VARIANCE], 0)
+    log_z_variance[~never_collapsed | still_growing] = np.nan
     return Estimates(
         log_z=head[layout.LOG_Z],
-        log_z_variance=np.where(never_collapsed & ~still_growing, log_z_variance, np.nan),
+        log_z_variance=log_z_variance,
         unseen=head[layout.UNSEEN] + missed * log_z_variance,
         term_variance=np.where(enough, head[layout.TERM_VARIANCE] * widening, np.nan),
         ess=head[layout.ESS],

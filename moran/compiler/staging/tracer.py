@@ -67,11 +67,16 @@ class Tracer:
         self._states = np.array(staging.initial.draw(self._rng, EXAMPLES, staging.space), float)
         self._noise: dict[tuple[str, int], np.ndarray] = {}
 
-    def update(self, formula: Formula, step: int = 0, datum: np.ndarray | None = None) -> Update:
-        """Trace a stage, and try it as at this step of the grid, with this datum."""
+    def update(
+        self, formula: Formula, step: int = 0, datum: np.ndarray | None = None, moves: bool = False
+    ) -> Update:
+        """Trace a stage, and try it as at this step of the grid, with this datum.
+
+        All the first states may be one point, so a stage that `moves` is tried where it leads too.
+        """
         shared = self._schedule.shared_rows(np.array([step]))[0] if step else self._row
         self._row = np.concatenate([shared[: self.datum_start], () if datum is None else datum])
-        size, ledger = self.staging.space.size, self.ledger
+        size, ledger, states = self.staging.space.size, self.ledger, self._states
         while True:
             ledger.calls.clear()
             context = self.context.but(
@@ -81,13 +86,16 @@ class Tracer:
             x = inputs("state", 0, (size,))
             rows, gain = formula(x, context)
             gain = context.require(gain, gain < np.inf, _bad_weight, x, gain)
+            nodes = {k: n for first, v in rows.items() for k, n in enumerate(real_nodes(v), first)}
+            changed = {k: node for k, node in nodes.items() if node is not input_node("state", k)}
+            update = _with_noise_numbered(changed, real_nodes(gain)[0])
+            if moves:
+                self.advance_examples(update, keep=1)
             wrong = dict(disagreements(ledger.calls, self.example))
             if not wrong:
-                break
+                return update
             ledger.plain |= wrong
-        nodes = {k: n for first, v in rows.items() for k, n in enumerate(real_nodes(v), first)}
-        changed = {k: node for k, node in nodes.items() if node is not input_node("state", k)}
-        return _with_noise_numbered(changed, real_nodes(gain)[0])
+            self._states = states
 
     def advance_examples(self, update: Update, keep: int = 0) -> None:
         """Take all but the first `keep` examples through a stage."""
