@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-RESOLVED = 2.0  # standard errors by which differences must speak for or against an order
+# Standard errors by which differences must speak against an order, or for it. They are looked at
+# many times, and a needlessly low order costs ten times the work.
+FAILING, RESOLVED = 2.75, 2.0
+ROUNDING = 1e-12
 LEEWAY = 0.25  # by which an observed order may fall short
 
 
@@ -45,19 +48,25 @@ def rule_for(order: float, n_levels: int) -> Rule:
 
 def checked_order(declared: float, values: np.ndarray, ses: np.ndarray) -> float:
     """The declared order, or else 1, or else 1/2: the first that is not seen to fail."""
-    orders = (declared, min(declared, 1.0))
-    return next((order for order in orders if not _fails(order, values, ses)), 0.5)
+    if declared > 1 and not _fails(declared, 1.0, values, ses):
+        return declared
+    return 0.5 if declared < 1 or _fails(1.0, 0.5, values, ses) else 1.0
 
 
-def _fails(order: float, values: np.ndarray, ses: np.ndarray) -> bool:
+def _fails(order: float, lower: float, values: np.ndarray, ses: np.ndarray) -> bool:
     """Whether differences shrink too slowly, at the finest three steps that can tell."""
-    ratio = 2 ** (order - LEEWAY)
-    contrast = np.array([1, -1 - ratio, ratio])
+
+    def excess(k: int, power: float) -> float:
+        """In standard errors, by how much they shrink faster than at this power."""
+        contrast, three = np.array([1, -1 - 2**power, 2**power]), values[k : k + 3]
+        noise = np.linalg.norm(contrast * ses[k : k + 3]) + ROUNDING * np.abs(three).max()
+        return contrast @ three * np.sign(three[0] - three[2]) / (noise or 1.0)
+
     for k in reversed(range(len(values) - 2)):
-        three, noise = values[k : k + 3], np.linalg.norm(contrast * ses[k : k + 3])
-        excess = contrast @ three * np.sign(three[0] - three[2])
-        if abs(excess) > RESOLVED * noise:
-            return bool(excess < 0)
+        if excess(k, order - LEEWAY) < -FAILING:
+            return True
+        if excess(k, lower) > RESOLVED:
+            return False
     return False
 
 

@@ -12,7 +12,7 @@ from moran.analyses.common.long_run.pilot import MOST_FAULTS, Shape, pilot, soun
 from moran.analyses.common.long_run.records import Leg, LongRun, Question, Target
 from moran.analyses.common.long_run.survey import Survey
 from moran.analyses.common.settings import Settings
-from moran.estimators.extrapolation import Rule, levels_needed
+from moran.estimators.extrapolation import Rule, levels_needed, rule_for
 
 LEAST_GROWTH, MOST_GROWTH = 1.25, 12.0  # of the effort, in one round
 BIAS_SHARE = 0.35  # of the tolerance; with more bias, halving the step is cheaper than averaging
@@ -70,6 +70,9 @@ class _Climb:
         exposures, costs = self._exposures(rule, wanted_se)
         spent = np.array([level.exposure for level in levels])
         left = 2**halvings * exposures @ costs if halvings else (exposures - spent).clip(0) @ costs
+        if not self.survey.pilot_is_over:  # finer steps may yet show a higher order and less bias
+            hopeful = rule_for(ladder.declared_order, len(levels)) if levels[0].dt else rule
+            left = min(left, self._exposures(hopeful, wanted_se)[0] @ costs)
         self.survey.require_time_for(left, tolerance)
         if halvings:
             self._add_level()
