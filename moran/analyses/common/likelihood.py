@@ -16,7 +16,7 @@ from moran.analyses.common.settings import Settings
 from moran.analyses.running.monitor import Monitor
 from moran.engine.program import Outputs, Program
 from moran.estimators.fitting import Runs
-from moran.estimators.pooling import log_z_se
+from moran.estimators.pooling import log_z_se, log_z_variance
 
 # A ModelError is a ValueError. The rest come from functions that run as plain Python.
 FAILURES = (ValueError, ArithmeticError)
@@ -97,7 +97,7 @@ class Likelihood:
         self.deadline = np.inf
         flows = self._flows(self.programs(point), n, self.n_runs, self.records[0][1].threads)
         found = [flow.estimates() for flow in flows]
-        variance = sum(each.log_z_variance[-1] for each in found)
+        variance = sum(log_z_variance(each.log_z_se[-1]) for each in found)
         warnings = [warning for flow, e in zip(flows, found) for warning in flow.warnings(e)]
         return sum(each.log_z[-1] for each in found), float(log_z_se(variance)), warnings
 
