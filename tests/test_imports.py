@@ -28,12 +28,12 @@ def room_of(module):
 
 
 def imported_by(node):
-    """What is imported at run time, inside functions too. Relative imports stay in their room."""
+    """What is imported, inside functions too. Relative imports stay in their room."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom) and not node.level:
         yield from (f"{node.module}.{alias.name}" for alias in node.names)
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+    else:
         for child in ast.iter_child_nodes(node):
             yield from imported_by(child)
 

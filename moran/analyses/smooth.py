@@ -17,6 +17,7 @@ from moran.analyses.common.outcome import Outcome, Task
 from moran.analyses.common.records import by_record
 from moran.analyses.common.request import Request
 from moran.analyses.common.settings import Options, Settings, whole_number
+from moran.analyses.common.variables import channel_variables
 from moran.analyses.smoothing.by_ancestors import ancestral, fixed_lag
 from moran.analyses.smoothing.by_backward_pass import backward
 from moran.analyses.smoothing.job import Job, Smoothing
@@ -24,7 +25,7 @@ from moran.engine.memory import require_memory
 from moran.engine.program import Program
 from moran.estimators.recorders.outline import by_component, state_variable
 from moran.estimators.standard_errors import Estimates
-from moran.io.results import channel_variables, component_coordinates
+from moran.io.results import component_coordinates
 from moran.io.timeline import Timeline
 from moran.warnings import ReliabilityWarning
 

@@ -28,7 +28,7 @@ LASTING = (
 )
 
 
-def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line. Pages that are never touched take no memory."""
     raw = np.zeros(prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     start = -raw.ctypes.data % 64
@@ -114,7 +114,7 @@ class Population:
         }
         size = sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values())
         require_memory(size, f"n_particles={n:,}", "Use fewer particles, or replicates of fewer.")
-        self.arrays = arrays = {name: _aligned(*spec) for name, spec in shapes.items()}
+        self.arrays = arrays = {name: aligned(*spec) for name, spec in shapes.items()}
         arrays["bounds"] = np.minimum(
             np.arange(n_chunks + 1) * n_blocks // n_chunks * block, padded
         )

@@ -1,12 +1,24 @@
 """What the public calls share.
 
-settings    the keywords that they all take
-outcome     a call's task, and what it returns
-records     a task for each of several independent records
-execution   runs a call's task, stamps its result and issues its warnings
-problem     a model with its times, data and inputs, and the way from it to a `Staging`
-request     what is to be reported
-flow        one population taken through the engine, and its estimates as a Dataset
-resuming    the state that a result keeps, and a run that starts from it
-new_data    the data of a resumed filter, joined to what came before
+At the door:
+    settings      the keywords that they all take
+    request       what is to be reported
+    problem       a model with its times and inputs, and the way from it to a `Staging`
+    filtering     a problem with observations and their records
+    records       a task for each of several independent records
+Running:
+    outcome       a call's task, and what it returns
+    execution     runs a task, stamps its result and issues its warnings
+    flow          one population taken through the engine
+    summaries     a flow over time, behind `simulate` and `particle_filter`
+    variables     its estimates as the variables of a Dataset
+Carrying on:
+    resuming      the state that a result keeps, and a run that starts from it
+    new_data      the data of a resumed filter, joined to what came before
+Long-run rates:
+    long_run/     a decay rate or a time average, over a given time or to a tolerance
+    several_runs  one outcome from several of those
+Fitting:
+    unknowns      the parameters to fit, with their guesses and bounds
+    likelihood    the log-likelihood as a noisy function of them
 """

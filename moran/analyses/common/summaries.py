@@ -12,10 +12,11 @@ from moran.analyses.common.outcome import branch
 from moran.analyses.common.request import Request
 from moran.analyses.common.resuming import State, carry_on
 from moran.analyses.common.settings import Settings
+from moran.analyses.common.variables import channel_variables
 from moran.engine.program import Moment, Program
 from moran.estimators.recorders import Outline, recorders_for
 from moran.estimators.standard_errors import Estimates
-from moran.io.results import channel_variables, component_coordinates
+from moran.io.results import component_coordinates
 from moran.io.timeline import Timeline
 
 

@@ -20,7 +20,7 @@ from moran.compiler.kernel import LANES
 from moran.compiler.lanes import call_kernel
 from moran.compiler.staging.plain_calls import current_law
 from moran.compiler.staging.tracer import Tracer, inputs
-from moran.engine.population import _aligned
+from moran.engine.population import aligned
 from moran.engine.program import Program
 from moran.engine.standalone import Standalone
 from moran.estimators.ancestry.lineage import Slot, compiled, copy
@@ -98,7 +98,7 @@ class BackwardStep:
         """
         n, step = history[2].shape[1], len(paths) - 2
         rows = self.clock(first_step + np.arange(len(paths)))
-        work = _aligned((self.n_inputs + PARTNERS + 1, -(-n // LANES) * LANES), float)
+        work = aligned((self.n_inputs + PARTNERS + 1, -(-n // LANES) * LANES), float)
         work[-1] = -np.inf  # the kernel passes over particles that have no weight to hand back
         shifts = rng.integers(n, size=(len(paths), PARTNERS))
         kernel, (_, left, log_weights, *_) = self.code.kernel, history
