@@ -124,7 +124,7 @@ def test_the_noise_of_a_continuous_sensor_is_refused():
     with pytest.raises(TypeError, match="cannot be fitted"):
         moran.ContinuousSensor(lambda x: x, lambda x, noise: noise, record="path")
     sensor = moran.ContinuousSensor(lambda x: x, 0.5, record="increments")
-    with pytest.raises(ValueError, match="guess has `noise`.*different denominators"):
+    with pytest.raises(ValueError, match=r"guess has `noise`.*different denominators"):
         fit_level(observation=sensor, guess={"mean": 1, "noise": 1})
 
 
