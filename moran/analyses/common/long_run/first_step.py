@@ -66,6 +66,12 @@ def settled_step(survey: Survey, program: Program, dt: float, burn_in: float) ->
     return dt
 
 
+def allowing_for_poles(survey: Survey, dt: float) -> float:
+    """Near a pole the error follows no power of dt until steps are well below the usual bound."""
+    step = survey.program.staging.step
+    return dt / 4 if step and step.dynamics.singular else dt
+
+
 def _gauges(step: Step) -> Outputs:
     dynamics = step.dynamics
 

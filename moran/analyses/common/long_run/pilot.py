@@ -15,6 +15,7 @@ from moran.analyses.common.long_run.survey import Survey
 from moran.estimators.transients import SURPRISE
 
 FIRST_STEPS = 64
+MOST_PARTICLES = 1 << 21  # to which a population that collapses is raised
 BURN_INS = 6  # in the length of a run
 STATE_DOUBLINGS = 5  # of the length, for a state that goes on changing when log Z shows nothing
 RUNAWAYS = 4  # doublings of the length through which Z must grow ever faster
@@ -53,6 +54,8 @@ def sound_run(
                     f"n_particles={size:,} is too few: the population collapsed or died out. "
                     "Raise it, or leave it to be chosen."
                 )
+            if size >= MOST_PARTICLES:
+                raise ValueError(f"{_too_small(run)}. To try more particles, give n_particles.")
             _require_patience(survey, _too_small(run))
             size *= 4
             least = replace(least, size=size)

@@ -7,6 +7,7 @@ into particles before time: a large population has little bias, and its lines do
 import numpy as np
 
 from discretization import ModelError
+from moran.analyses.common.long_run.first_step import allowing_for_poles
 from moran.analyses.common.long_run.ladder import Ladder, Level, Limit
 from moran.analyses.common.long_run.pilot import MOST_FAULTS, Shape, pilot, sound_run
 from moran.analyses.common.long_run.records import Leg, LongRun, Question, Target
@@ -25,7 +26,8 @@ def to_tolerance(
     question: Question, target: Target, settings: Settings, seed: np.random.SeedSequence
 ) -> LongRun:
     survey = Survey(question, target, settings, seed)
-    climb = _Climb(survey, *pilot(survey))
+    dt, shape = pilot(survey)
+    climb = _Climb(survey, dt and allowing_for_poles(survey, dt), shape)
     while True:
         try:
             if found := climb.next_round():
