@@ -16,11 +16,17 @@ def checked_step(dt: object) -> float:
     return float(dt)
 
 
+def distinct(values: np.ndarray) -> np.ndarray:
+    """As `np.unique`, but quick on values that are already in order, or in a few ordered runs."""
+    ordered = np.sort(values, kind="stable")
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+
+
 class Grid:
     """Steps from `start` through every stop. Its memory grows with the stops, not the steps."""
 
     def __init__(self, start: float, stops: Iterable[ArrayLike], dt: float) -> None:
-        times = np.unique(np.concatenate([[start], *map(np.ravel, stops)]))
+        times = np.sort(np.concatenate([[start], *map(np.ravel, stops)]), kind="stable")
         times = times[times >= start]
         self.rounding = 4 * np.spacing(np.abs(times[[0, -1]]).max())  # closer stops are one time
         self.stops = times[np.diff(times, prepend=-np.inf) > self.rounding]

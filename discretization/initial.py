@@ -58,7 +58,7 @@ class Initial:
             example = law.rvs(random_state=rng)
             return example[0] if np.ndim(example) == 2 and len(example) == 1 else example
         each = np.shape(law.support()[0]) if hasattr(law, "dist") else ()
-        return law.rvs(size=(*count, *each), random_state=rng)
+        return law.rvs(size=(*count, *each) if each else count[0], random_state=rng)
 
     def draw(self, rng: np.random.Generator, count: int, space: StateSpace) -> np.ndarray:
         """States as the columns of an array, which may be a read-only broadcast."""

@@ -164,34 +164,41 @@ def append_chosen(_: Any, target: Any, count: Any, mask: Any, first: Any) -> Any
     return types.int64(target, types.int64, mask, types.int64), generate
 
 
-def _columns(builder: Any, pointer: Any, first: Any, stride: Any) -> list[Any]:
-    """The columns of the square whose rows start at `pointer[first + k * stride]`."""
+def _columns(builder: Any, pointer: Any, first: Any, stride: Any, height: int = TILE) -> list[Any]:
+    """The `TILE` columns of the `height` rows that start at `pointer[first + k * stride]`."""
     row_type = ir.VectorType(emit.F64, TILE)
-    starts = [builder.add(first, builder.mul(stride, I64(k))) for k in range(TILE)]
+    starts = [builder.add(first, builder.mul(stride, I64(k))) for k in range(height)]
     rows = [emit.load(builder, pointer, start, row_type) for start in starts]
-    for bit in (1, 2, 4):  # swap that bit between the row's number and the column's
+    for bit in (1, 2, 4)[: height.bit_length() - 1]:  # swap it between row and column numbers
         low = [TILE + k - bit if k & bit else k for k in range(TILE)]
         high = [k + bit for k in low]
         rows = [
             _shuffle(builder, rows[k & ~bit], rows[k | bit], high if k & bit else low)
-            for k in range(TILE)
+            for k in range(height)
         ]
-    return rows
+    parts = [range(start, start + height) for start in range(0, TILE, height)]
+    return [_shuffle(builder, row, row, part) for part in parts for row in rows]
 
 
-@intrinsic
-def add_columns(_: Any, table: Any, label: Any, source: Any, first: Any, stride: Any) -> Any:
-    """For `TILE` particles i from `first`: `table[label[i], :] += source[:, i]`."""
+def column_adder(height: int) -> Any:
+    """For `TILE` particles i from `first`: `table[label[i], :height] += source[:height, i]`.
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        table, label, source, first, stride = args
-        for k, column in enumerate(_columns(builder, source, first, stride)):
-            family = builder.load(builder.gep(label, [builder.add(first, I64(k))]))
-            place = builder.mul(builder.zext(family, I64), I64(TILE))
-            summed = builder.fadd(emit.load(builder, table, place, column.type), column)
-            emit.store(builder, summed, table, place)
+    The labels come as the bytes of one word. Loaded one by one, each would wait for the store before.
+    """
 
-    return types.void(table, label, source, types.int64, types.int64), generate
+    @intrinsic
+    def add(_: Any, table: Any, eight_labels: Any, source: Any, first: Any, stride: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            table, packed, source, first, stride = args
+            for k, column in enumerate(_columns(builder, source, first, stride, height)):
+                family = builder.and_(builder.lshr(packed, I64(8 * k)), I64(255))
+                place = builder.mul(family, I64(TILE))
+                summed = builder.fadd(emit.load(builder, table, place, column.type), column)
+                emit.store(builder, summed, table, place)
+
+        return types.void(table, types.uint64, source, types.int64, types.int64), generate
+
+    return add
 
 
 @intrinsic

@@ -21,6 +21,16 @@ SMALLEST_SPLIT = 1024  # particles; threads would spend longer meeting than work
 MOST_CHUNKS = 64
 BUFFER_BYTES = 1 << 23  # for the reports or snapshots of one slice
 LOGGED_ROUNDS = 4096
+WRITTEN_FIRST = (
+    "weight",
+    "spare",
+    "guests",
+    "hosts_of",
+    "tables",
+    "reports",
+    "snapshots",
+    "rounds",
+)
 # With `layout.PROGRESS`, all that a run needs to carry on.
 LASTING = (
     *("state", "log_weight", "parameters", "streams", "own_stream"),
@@ -28,9 +38,9 @@ LASTING = (
 )
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line. Pages that are never touched take no memory."""
-    raw = np.zeros(prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+def aligned(shape: tuple[int, ...], dtype: Any, make: Any = np.zeros) -> np.ndarray:
+    """An array that starts on a cache line. Pages that are never touched take no memory."""
+    raw = make(prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + raw.size - 64].view(dtype).reshape(shape)
 
@@ -65,6 +75,7 @@ class Population:
         space, operations = program.staging.space, program.operations
         self.n, padded = n, _round_up(n, 2 * LANES)
         block = 512 if space.size <= 2 else 256 if space.size <= 8 else 64
+        pitch = block + TILE  # between rows of scratch
         n_blocks = -(-padded // block)
         n_chunks = min(1 << isqrt(4 * padded // SMALLEST_SPLIT).bit_length() >> 1 or 1, MOST_CHUNKS)
         self.threads = min(threads, n_chunks)
@@ -93,7 +104,7 @@ class Population:
             "hosts_of": ((log_capacity + n + 1,), np.int32),
             "streams": ((n_blocks, STREAM_SIZE), np.uint64),
             "own_stream": ((STREAM_SIZE,), np.uint64),
-            "scratch": ((self.threads, (NOISE_ROW + noise_size) * block), float),
+            "scratch": ((self.threads, (NOISE_ROW + noise_size) * pitch), float),
             "plain_noise": ((plain_noise, padded), float),
             "signals": ((team.CLAIMS + n_chunks * CACHE_LINE,), np.int64),
             "tallies": ((n_chunks, layout.MOST_TALLIES, tally_size), float),
@@ -114,7 +125,10 @@ class Population:
         }
         size = sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values())
         require_memory(size, f"n_particles={n:,}", "Use fewer particles, or replicates of fewer.")
-        self.arrays = arrays = {name: aligned(*spec) for name, spec in shapes.items()}
+        self.arrays = arrays = {
+            name: aligned(*spec, np.empty if name in WRITTEN_FIRST else np.zeros)
+            for name, spec in shapes.items()
+        }
         arrays["bounds"] = np.minimum(
             np.arange(n_chunks + 1) * n_blocks // n_chunks * block, padded
         )
@@ -150,6 +164,7 @@ class Population:
             padded=padded,
             stride=stride,
             block=block,
+            pitch=pitch,
             n_chunks=n_chunks,
             n_rows=program.n_copied,
             n_channels=channels,

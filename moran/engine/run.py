@@ -92,7 +92,8 @@ class Run:
     @property
     def reports(self) -> np.ndarray:
         """The rows of `layout`'s reports so far."""
-        self._reports = [np.concatenate(self._reports)]
+        if len(self._reports) > 1:
+            self._reports = [np.concatenate([part.T for part in self._reports], axis=1).T]
         return self._reports[0]
 
     @property
@@ -221,7 +222,7 @@ class Run:
         """Empty the engine's buffers."""
         arrays, record, n = self.population.arrays, self.population.record, self.population.n
         count = int(record["n_reports"])
-        self._reports.append(arrays["reports"][:count].copy())
+        self._reports.append(arrays["reports"][:count].copy("F"))  # they are read by column
         if self.recorders:
             logged = arrays["rounds"][: record["n_rounds"]].tolist()
             ends = [0, *(int(end) for _, _, end in logged)]

@@ -57,9 +57,10 @@ def from_families(
         reports = np.pad(reports, ((0, missing), (0, 0)), constant_values=np.nan)
         reports[-missing:, [layout.LOG_Z, layout.ESS, layout.FAMILIES]] = -np.inf, 0, 0
     head = reports[:, : layout.REPORT_HEAD].T
-    channel = np.moveaxis(
-        reports[:, layout.REPORT_HEAD :].reshape(n_reports, len(is_sum), -1), 2, 0
-    )
+    channel = [
+        reports[:, layout.REPORT_HEAD + k :: layout.REPORT_CHANNEL]
+        for k in range(layout.REPORT_CHANNEL)
+    ]
     old, young = channel[layout.UNDER_OLD], channel[layout.UNDER_YOUNG]
     compared = np.maximum(head[layout.RENEWALS] - 1, 1)[:, None]
 

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from discretization.functions import ModelFunction
+from discretization.grid import distinct
 from discretization.stages import Staging
 from moran.analyses.common.problem import (
     Problem,
@@ -76,14 +77,18 @@ class Filtering:
             else each.bind(own, timeline, names)
             for each, own in zip(observations, series)
         ]
-        stamped = np.unique(np.concatenate([record.times for record in observed]))
+        stamped = distinct(np.concatenate([record.times for record in observed]))
         if len(stamped) and stamped[-1] > end:
             raise ValueError(
                 f"data runs to {timeline.describe(stamped[-1])}, past t_end at "
                 f"{timeline.describe(end)}; cut the data, or leave t_end out"
             )
         last = np.array([] if t_end is None else [end])
-        wanted = np.union1d(stamped, last) if times is None else output_times(times, timeline, end)
+        wanted = (
+            distinct(np.append(stamped, last))
+            if times is None
+            else output_times(times, timeline, end)
+        )
         if not len(wanted):
             raise ValueError("data is empty; to follow the signal without any, pass times or t_end")
         coordinate = timeline.coordinate(wanted, [*(own.stamps for own in series), times, t_end])

@@ -8,6 +8,7 @@ import numpy as np
 
 from discretization import DiscreteModel, discretize
 from discretization.functions import ModelFunction
+from discretization.grid import distinct
 from discretization.initial import Initial
 from discretization.jumps.pace import PacedGrid
 from discretization.model import Occasion
@@ -112,7 +113,7 @@ def output_times(
     times: Any, timeline: Timeline, t_end: float = np.inf, name: str = "times"
 ) -> np.ndarray:
     """The user's times as sorted, distinct model times within the run."""
-    found = np.unique(timeline.to_model(times, name))
+    found = distinct(timeline.to_model(times, name))
     if not len(found):
         raise ValueError(f"{name} must hold at least one time, but is empty")
     if found[0] < timeline.start:

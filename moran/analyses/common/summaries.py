@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from discretization.grid import distinct
 from discretization.stages import Staging
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.outcome import branch
@@ -69,8 +70,8 @@ def summarise(
     program = Program(staging, outputs, settings.compile, timeline.describe)
     every: tuple[Moment, ...] = ("predicted", "filtered", "updated")
     moments = tuple(moment for moment in every if moment == "filtered" or moment in request.keep)
-    steps, rows = np.unique(np.append(wanted, staging.grid.n_steps), return_inverse=True)
-    rows = rows[:-1]
+    steps = distinct(np.append(wanted, staging.grid.n_steps))
+    rows = np.cumsum(np.diff(wanted, prepend=-1) > 0) - 1  # two times may be one step
     outline = Outline(
         *(program, settings.n_particles, branch(seed, 2), timeline, times, rows, moments),
         rule=settings.selection,

@@ -48,7 +48,7 @@ def _apply(e: Any, kind: int, entry: int, lo: int, size: int, noise: int) -> int
         stage[layout.ADDRESS],
         (
             *(e.state + 8 * lo, e.stride, e.log_weight + 8 * lo, size),
-            *(noise, e.block, row, e.parameters, stage[layout.TABLES]),
+            *(noise, e.pitch, row, e.parameters, stage[layout.TABLES]),
         ),
     )
 
@@ -60,7 +60,7 @@ def _keep_fault(e: Any, chunk: int, entry: int, lo: int, first: int, noise: int)
     fault[0], fault[1] = entry, lo + first
     kept = reals(e.fault_noise, chunk * e.noise_size * LANES)
     for k in range(e.noise_size):
-        store(kept, k * LANES, load(reals(noise, k * e.block), first))
+        store(kept, k * LANES, load(reals(noise, k * e.pitch), first))
 
 
 @native
@@ -76,7 +76,7 @@ def _take_snapshot(e: Any, index: int, lo: int, size: int) -> None:
 def advance_chunk(e: Any, chunk: int, scratch: int, census: bool) -> None:
     """Run the entries from `cursor` to `span_end`; or, for a census, only tally."""
     bounds, kinds, fault = integers(e.bounds, 0), integers(e.kinds, 0), integers(e.faults, 0)
-    noise, tile = scratch + 8 * NOISE_ROW * e.block, reals(scratch, 2 * e.block)
+    noise, tile = scratch + 8 * NOISE_ROW * e.pitch, reals(scratch, 2 * e.pitch)
     label, end = (e.census_labels, e.cursor) if census else (e.old, e.span_end)
     column = 0
     for lo in range(bounds[chunk], bounds[chunk + 1], e.block):
@@ -99,7 +99,7 @@ def advance_chunk(e: Any, chunk: int, scratch: int, census: bool) -> None:
                 first, count = e.n_channels, e.n_features
             else:
                 if entry != e.applied:
-                    draw_noise(e, kind, lo, size, noise, e.block)
+                    draw_noise(e, kind, lo, size, noise, e.pitch)
                     failed = _apply(e, kind, entry, lo, size, noise)
                     if failed:
                         _keep_fault(e, chunk, entry, lo, failed - 1, noise)
@@ -109,5 +109,5 @@ def advance_chunk(e: Any, chunk: int, scratch: int, census: bool) -> None:
             tally_block(e, chunk, slot, lo, size, first, count, place, label, scratch)
             slot, column = slot + 1, column + (count + 1) * by_family
         if column % TILE:
-            add_rows(e, chunk, column, tile, label, lo, size)
+            add_rows(e, chunk, column - 1, tile, label, lo, size)
     close_tables(e, chunk, column)

@@ -67,7 +67,7 @@ _ADDRESSES = """
     fault_noise
 """
 _INTEGERS = """
-    n padded stride block n_chunks n_rows n_channels n_features first_law row_size scratch_size
+    n padded stride block pitch n_chunks n_rows n_channels n_features first_law row_size scratch_size
     noise_size n_columns rule observing_stage cursor limit applied span_end span_gauge fresh
     census_labels census_channels n_reports report_capacity snapshot_rows n_rounds round_capacity
     n_logged log_capacity n_jumpers

@@ -13,10 +13,9 @@ from moran.compiler.graph import Node, fma, select
 from moran.compiler.kernel import LANES
 from moran.compiler.lanes import (
     TILE,
-    add_columns,
+    column_adder,
     filled,
     integers,
-    labels,
     lanewise,
     largest,
     load,
@@ -25,12 +24,14 @@ from moran.compiler.lanes import (
     store,
     total,
     transpose,
+    words,
 )
 from moran.engine.native import layout
 from moran.engine.native.layout import GROUPS, MOST_TALLIES, TALLY_CHANNEL, TALLY_HEAD
 
 HEADROOM = 100.0  # log-weights may pass their reference by this much, and their squares stay finite
 TABLE_SIZE = GROUPS * TILE
+_add_two, _add_four, _add_eight = map(column_adder, (2, 4, 8))
 
 
 @lanewise
@@ -74,14 +75,20 @@ def _open_table(e: Any, chunk: int, column: int) -> Any:
 
 @native
 def add_rows(e: Any, chunk: int, column: int, rows: Any, label: int, lo: int, size: int) -> None:
-    """Add a block's eight rows to the tile of the table that holds `column`."""
-    table, family = _open_table(e, chunk, column), labels(label, lo)
+    """Add a block's rows, up to that of `column`, to the tile of the table that holds them."""
+    table, family = _open_table(e, chunk, column), words(label + lo, 0)
     if lo == integers(e.bounds, 0)[chunk]:
         for k in range(0, TABLE_SIZE, LANES):
             store(table, k, filled(0.0))
-    stride = e.block
-    for i in range(0, size, TILE):
-        add_columns(table, family, rows, i, stride)
+    stride, ahead, height = e.pitch, family[0], column % TILE + 1
+    for i in range(TILE, size + TILE, TILE):
+        eight_labels, ahead = ahead, family[min(i, size - TILE) // TILE]
+        if height <= 2:
+            _add_two(table, eight_labels, rows, i - TILE, stride)
+        elif height <= 4:
+            _add_four(table, eight_labels, rows, i - TILE, stride)
+        else:
+            _add_eight(table, eight_labels, rows, i - TILE, stride)
 
 
 @native
@@ -138,8 +145,8 @@ def tally_block(
     sums[layout.TOP] = max(sums[layout.TOP], top)
 
     # Scratch holds the weights, a row that nobody reads, and the tile.
-    w, tile, reference = reals(scratch, 0), reals(scratch, 2 * e.block), sums[layout.REFERENCE]
-    row = reals(scratch, (2 + column % TILE if column >= 0 else 1) * e.block)
+    w, tile, reference = reals(scratch, 0), reals(scratch, 2 * e.pitch), sums[layout.REFERENCE]
+    row = reals(scratch, (2 + column % TILE if column >= 0 else 1) * e.pitch)
     mass = squares = filled(0.0)
     equal, weight = top == -largest(minus_low), weight_of(top, reference)
     for i in range(0, size, LANES):
@@ -161,7 +168,7 @@ def tally_block(
         if sums[at + layout.FIRST] == 0 and opening:
             sums[at + layout.PIVOT] = _living_value(f, w, size)
         if column >= 0:
-            row = reals(scratch, (2 + (column + k + 1) % TILE) * e.block)
+            row = reals(scratch, (2 + (column + k + 1) % TILE) * e.pitch)
         first = second = filled(0.0)
         pivot = sums[at + layout.PIVOT]
         for i in range(0, size, LANES):
