@@ -76,13 +76,18 @@ def cases() -> dict[str, tuple[Any, Callable[[int, int], float]]]:
 def compare(model: Any, by_hand: Callable[[int, int], float], n: int) -> list[float]:
     steps = 20_000_000 // n
     options: Any = {"dt": DT, "n_particles": n, "seed": 1}
-    runs = [lambda: by_hand(n, steps), lambda: moran.simulate(model, steps * DT, **options).log_z[-1]]
+    runs = [
+        lambda: by_hand(n, steps),
+        lambda: moran.simulate(model, steps * DT, **options).log_z[-1],
+    ]
     theirs, ours = (best_of_three(run, n * steps).ns_per_particle_step for run in runs)
     return [theirs, ours, theirs / ours]
 
 
 def report() -> str:
-    rows = [[name, n, *compare(*case, n)] for name, case in cases().items() for n in (1_000, 100_000)]
+    rows = [
+        [name, n, *compare(*case, n)] for name, case in cases().items() for n in (1_000, 100_000)
+    ]
     return markdown_table(["ns per particle-step", "N", "NumPy", "moran", "ratio"], rows)
 
 

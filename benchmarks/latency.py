@@ -61,7 +61,9 @@ def measure(code: str, **environment: str) -> float:
 
 def report() -> str:
     with tempfile.TemporaryDirectory() as empty:
-        rows = [["The very first use, which compiles the engine", measure(FIRST, NUMBA_CACHE_DIR=empty)]]
+        rows = [
+            ["The very first use, which compiles the engine", measure(FIRST, NUMBA_CACHE_DIR=empty)]
+        ]
     measure(FIRST)
     rows += [[name, measure(code)] for name, code in CASES.items()]
     return markdown_table(["", "seconds"], rows)

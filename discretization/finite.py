@@ -39,6 +39,7 @@ class FiniteModel(DiscreteModel):
             return (x[0],) if table.ndim == steady_axes else (context.t, x[0])
 
         self.start = Initial(0)
+        self.start.n_states = matrices.n_states
         self.start.formula = lambda x, context: draw_index(starts, (), context)
         self.move = lambda x, context: draw_index(moves, row(moves, 2, x, context), context)
         self.log_weight = lambda x, following, context: context.take(

@@ -85,6 +85,8 @@ class ModelFunction:
                     f"Put the state first, as in f(x, {argument.name})."
                 )
         self.leading = [argument.name for argument in leading]
+        if self.role == "log_density" and self.leading == ["y", "x"]:
+            raise ValueError("log_density takes (y, x), but the state comes first: write f(x, y)")
         for argument in arguments[len(leading) :]:
             if argument.name in SPECIAL and argument.name not in takes:
                 raise ValueError(
@@ -170,6 +172,8 @@ class ModelFunction:
                 "If a step can leave the function's domain, extend the function, as in "
                 "np.sqrt(np.maximum(x, 0)), or try a smaller dt."
             )
+        if self.role == "log_density":
+            remedy += " A reading that is partly missing reaches log_density with NaN in it."
         return f"{self.role} gave {shown} {where}, but must be {self.range} and not NaN. {remedy}"
 
 

@@ -68,6 +68,8 @@ def _semigroup(
         )
     if whole and (points % 1).any():
         raise ValueError(f"this model's states are whole numbers, but x is {points.tolist()}")
+    if (count := staging.initial.n_states) and not ((points >= 0) & (points < count)).all():
+        raise ValueError(f"x must hold states from 0 to {count - 1}, but is {points.tolist()}")
     if mean_field := [g.role for g in staging.functions if g.takes("law")]:
         raise ValueError(
             f"{mean_field[0]} takes `law`, so the model has no semigroup; use simulate"

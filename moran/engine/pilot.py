@@ -84,7 +84,9 @@ class _Pilot:
         t = self.origin + elapsed
         t += 4 * np.spacing(abs(t))
         inputs = [held for key, held in self.staging.held.items() if isinstance(key, str)]
-        later = [time for h in inputs for time in h.times[np.searchsorted(h.times, t, "right") :][:1]]
+        later = [
+            time for h in inputs for time in h.times[np.searchsorted(h.times, t, "right") :][:1]
+        ]
         return min(later, default=np.inf) - self.origin - elapsed
 
     def trial(self, states: np.ndarray, elapsed: float, length: float, budget: float) -> Trial:

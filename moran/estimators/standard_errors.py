@@ -137,5 +137,5 @@ def with_spread(
         main,
         log_z_variance=scale * sum(log_z**2) + 0 * main.log_z_variance,
         mean_variance=mean_variance + 0 * main.mean_variance,
-        with_log_z=scale * sum(mean * log_z[..., None]),
+        with_log_z=scale * np.asarray(sum(mean * log_z[..., None])),
     )

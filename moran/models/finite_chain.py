@@ -60,10 +60,10 @@ class FiniteChain:
 
 
 def _start(law: np.ndarray) -> Initial:
-    if np.count_nonzero(law) == 1:
-        return Initial(int(law.argmax()))
-    start, table = Initial(0), cumulative_table(law)
-    start.formula = lambda x, context: draw_index(table, (), context)
+    start, table = Initial(int(law.argmax())), cumulative_table(law)
+    start.n_states = len(law)
+    if np.count_nonzero(law) > 1:
+        start.formula = lambda x, context: draw_index(table, (), context)
     return start
 
 

@@ -64,7 +64,15 @@ def plain_call(
         if "law" in named:
             special["law"] = current_law.get()
         if isinstance(function.function, Vectorized):
-            return _all_at_once(function, space, arguments, values, special)
+            result = _all_at_once(function, space, arguments, values, special)
+            if values.shape[1] > 1 and result.strides[-1] == 0 and not seed:  # one value for all
+                alone = _all_at_once(function, space, arguments, values[:, :1], special)
+                if not np.array_equal(alone, result[..., :1], equal_nan=True):
+                    raise ValueError(
+                        f"{function.role} is vectorized, but mixes the particles into one number. "
+                        "Reduce over the components alone, as in np.sum(x**2, axis=0)."
+                    )
+            return result
         results = []
         for column in values.T:
             states, others, keywords = arguments.rebuilt(column)
@@ -90,6 +98,9 @@ def plain_call(
                 f"{function.role} gave two values for the same arguments. It must keep no state, "
                 "and draw only from an `rng` argument, never from a global generator."
             )
+        if seed and "law" not in named and isinstance(function.function, Vectorized):
+            values = np.array(example(nodes)).reshape(len(nodes), -1)
+            _refuse_shared_draws(function, space, arguments, values)
 
     def flat(values: np.ndarray) -> np.ndarray:
         result = call(values)
@@ -98,6 +109,23 @@ def plain_call(
         return result.reshape(prod(shape), -1)
 
     return wrap(np.array(opaque(flat, guard(), nodes, prod(shape)), object).reshape(shape))
+
+
+def _refuse_shared_draws(
+    function: ModelFunction, space: StateSpace, arguments: Arguments, values: np.ndarray
+) -> None:
+    """More particles must use more of the generator, if they use any."""
+    left = []
+    for copies in (1, 50):
+        rng = np.random.default_rng(0)
+        with np.errstate(all="ignore"):
+            _all_at_once(function, space, arguments, np.tile(values, copies), {"rng": rng})
+        left.append(rng.random())
+    if left[0] == left[1] != np.random.default_rng(0).random():
+        raise ValueError(
+            f"{function.role} is vectorized, but makes one draw for all the particles. "
+            "Give each its own, as in rng.normal(size=x.shape)."
+        )
 
 
 def _all_at_once(

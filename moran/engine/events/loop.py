@@ -183,7 +183,7 @@ def _race(bench: Any, race: Any, origins: Any, start: float, now: float, end: fl
         if np.isnan(cost) or not _run_ahead(bench, race, pair, 1 + (j != i), start, now, end):
             return FAULT, now, 0.0, 0
         for particle in pair:
-            node = n + particle
+            node = n + particle  # type: ignore[assignment]
             while node > 1:
                 node //= 2
                 _compare(race, node)

@@ -21,7 +21,7 @@ from moran.engine.native.team import share
 RENEW_BELOW = 64  # young families
 COLLAPSE_BELOW = 5  # old families
 FEW = 13.0  # families at which a variance is doubled: so few seldom show the tails of the weights
-USUAL_TAIL, HEAVY_TAIL = 0.03, 20.0  # these and FEW are set so that intervals still cover after an outlier
+USUAL_TAIL, HEAVY_TAIL = 0.03, 20.0  # set, like FEW, so that intervals cover after an outlier
 CENSUSES_PER_RENEWAL = 32  # at most, roughly; a large population needs none at most rounds
 
 

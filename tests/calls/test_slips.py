@@ -1,0 +1,35 @@
+"""Small mistakes that would otherwise give a plausible wrong number."""
+
+import numpy as np
+import pytest
+
+import moran
+
+
+def test_a_vectorized_function_may_not_share_one_draw():
+    model = moran.DiscreteModel(0.0, moran.vectorized(lambda x, rng: x + rng.normal()))
+    with pytest.raises(ValueError, match="one draw for all"):
+        moran.simulate(model, 1)
+
+
+def test_a_vectorized_function_may_not_sum_over_particles():
+    potential = moran.vectorized(lambda x: np.sum(x**2))
+    with pytest.raises(ValueError, match="mixes the particles"):
+        moran.simulate(moran.FeynmanKac(moran.Diffusion(0, 1, [0.0, 0.0]), potential), 1, dt=0.5)
+
+
+def test_a_density_with_the_reading_first_is_refused():
+    with pytest.raises(ValueError, match="state comes first"):
+        moran.Readings(lambda y, x: -((y - 2 * x) ** 2))
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        moran.FiniteChain(lambda up=1.0: [[-up, up], [2, -2]], [0.5, 0.5]),
+        moran.DiscreteModel.from_matrices([1, 0], np.eye(2)),
+    ],
+)
+def test_a_semigroup_starts_from_states_that_exist(chain):
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        moran.semigroup(chain, lambda x: x, [2, -1], 1)
