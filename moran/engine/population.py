@@ -191,5 +191,5 @@ class Population:
         self.arrays["old"][:] = self.arrays["young"][:] = labels
         self.arrays["memory"][:] = self.arrays["last_gaps"][:] = 0
         self.set(bank=0, suspense=0, renewals=0, fewest_families=max(self.n, COLLAPSE_BELOW))
-        self.set(unseen=0, tail=0, last_young=0, when_young=0, when_old=0)
+        self.set(unseen=0, tail=0, lone=0, rounds_held=0, last_young=0, when_young=0, when_old=0)
         self.set(term_bank=0, collapse_time=np.nan, collapse_ess=np.nan)

@@ -92,6 +92,10 @@ def from_families(
     renewals = compared[:, 0]
     missed = 2 * np.maximum(growth - 1.2, 0) * renewals / (renewals + 1)
     still_growing = growth > 1.9 + 1.2 / np.sqrt(renewals)
+    # So too if, round after round, one particle is much of the reason for it: the population is
+    # then too small to hold the rare event that drives Z. Usually that part is under 0.05 + 10 / N.
+    rounds = np.maximum(head[layout.ROUNDS], 1)
+    still_growing |= head[layout.LONE] / rounds > 0.15 + 12 / n_particles + 0.3 / np.sqrt(rounds)
     sound &= ~still_growing[:, None]
     log_z_variance = np.maximum(head[layout.LOG_Z_VARIANCE], 0)
     log_z_variance[~never_collapsed | still_growing] = np.nan

@@ -129,6 +129,7 @@ def write_report(e: Any, slot: int, column: int, time: float) -> None:
     report[layout.ESS], report[layout.FAMILIES] = e.ess, _families(e, unrelated)
     report[layout.FEWEST_FAMILIES], report[layout.RENEWALS] = e.fewest_families, e.renewals
     report[layout.JUMPS], report[layout.UNSEEN] = e.jumps, e.unseen + _unseen(unrelated)
+    report[layout.LONE], report[layout.ROUNDS] = e.lone, e.rounds_held
     report[layout.GROWTH] = e.when_old / e.when_young if e.when_young > 0 else 1.0
     widening = 1 + HEAVY_TAIL * _tail(e)
     for k in range(e.n_channels):
@@ -151,7 +152,8 @@ def _census(e: Any, label: int, count: int) -> float:
 @native
 def renew_if_few(e: Any, time: float) -> None:
     """Just before a round: renew the labels if too few young families are left."""
-    e.tail = _tail(e) / 2
+    e.tail, e.rounds_held = _tail(e) / 2, e.rounds_held + 1
+    e.lone += (e.n / e.mass - 1) ** 2 / max(e.n * (e.n / e.ess - 1), 1e-9)
     e.suspense += 1 / e.ess
     if e.suspense * RENEW_BELOW * CENSUSES_PER_RENEWAL < 1:
         return

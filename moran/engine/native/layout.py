@@ -21,7 +21,7 @@ PIVOT, FIRST, SECOND, TALLY_CHANNEL = range(4)  # the sums are of w (f - PIVOT) 
 JUMPERS, HOSTS, EXCESS, GUESTS_BEFORE, JUMPERS_BEFORE, EXCESS_BEFORE = range(6)
 # A report, and its entries for each channel. The last two are sums over past renewals.
 LOG_Z, LOG_Z_VARIANCE, TERM_VARIANCE, ESS, FAMILIES, FEWEST_FAMILIES, RENEWALS, JUMPS = range(8)
-UNSEEN, GROWTH, REPORT_HEAD = range(8, 11)
+UNSEEN, GROWTH, LONE, ROUNDS, REPORT_HEAD = range(8, 13)
 MEAN, VARIANCE, MEAN_VARIANCE, WITH_LOG_Z, UNDER_OLD, UNDER_YOUNG, REPORT_CHANNEL = range(7)
 # A logged round: the time, the reports made before it, and where its jumps end in the log.
 ROUND_SIZE = 3
@@ -46,11 +46,13 @@ PROGRESS = np.dtype(
         ("when_young", "f8"),  # the sum of those
         ("when_old", "f8"),  # the sum of what each had grown to, one renewal later
         ("tail", "f8"),  # what is left of the heaviest tail that the weights have had
+        ("lone", "f8"),  # the heaviest particle's part in the weights' variance, summed over rounds
         ("suspense", "f8"),  # the sum of 1 / ESS over rounds since the last census
         ("fewest_families", "f8"),
         ("collapse_time", "f8"),
         ("collapse_ess", "f8"),
         ("renewals", "i8"),
+        ("rounds_held", "i8"),
         ("jumps", "i8"),
         ("due", "i8"),  # whether to inspect the weights before the next move
         ("countdown", "i8"),
