@@ -228,6 +228,11 @@ def parameter_values(
                 f"params has `{name}`, which no model function takes as a parameter. "
                 f"They take: {', '.join(takers) or 'none'}."
             )
+    if len(inputs) and not any(name in takers for name in inputs):
+        raise ValueError(
+            f"no model function takes a column of inputs, which has {list(inputs)}. "
+            f"They take: {', '.join(takers) or 'none'}."
+        )
     for name, function in takers.items():
         if name not in values and name not in inputs:
             raise ValueError(

@@ -73,4 +73,5 @@ def test_what_an_import_loads():
     ground, whole = (set(line.split()) for line in printed.splitlines())
     assert not ground & {"moran", "numba", "llvmlite"}
     heavy = {f"scipy.{name}" for name in ("stats", "integrate", "optimize", "special", "sparse")}
-    assert not whole & {"sdeint", "matplotlib", "distributed", *heavy}
+    by_xarray = set(run_python("import sys, xarray; print(*sys.modules)").split())
+    assert not (whole - by_xarray) & {"sdeint", "matplotlib", "distributed", *heavy}

@@ -6,7 +6,6 @@ could change a value: NaN, infinities and the order of operations stay as the us
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,6 +13,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from moran.compiler.locks import interning
 from moran.compiler.operations import MASK_VALUED, WORD_VALUED, implementation
 
 Kind = Literal["real", "mask", "word"]  # float64, bool, uint64
@@ -108,7 +108,6 @@ class Node:
 Operand = Node | float | bool
 _NO_SYMBOLS: frozenset[Node] = frozenset()
 _interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
-_interning = threading.RLock()
 
 
 class Table:
@@ -152,7 +151,7 @@ def make(op: str, args: Sequence[Node], value: Any, kind: Kind, key: Any = None)
                 node.symbols = node.symbols | arg.symbols
         if op == "loop":
             node.symbols = node.symbols - frozenset(value)
-        with _interning:
+        with interning:
             node = _interned.setdefault(identity, node)
     return node
 

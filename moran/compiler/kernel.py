@@ -9,7 +9,6 @@ returns one more than the first index of that vector of particles, and leaves th
 """
 
 import ctypes
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,6 +21,7 @@ from llvmlite import ir
 from moran.compiler import emit
 from moran.compiler.emit import F64, I64
 from moran.compiler.graph import ZERO, Node, Table, in_order, input_node
+from moran.compiler.locks import compiling
 
 LANES = 16  # two AVX-512 registers, so that long chains of dependent operations overlap
 NARROW_ABOVE = 2000  # a graph with more nodes gets half the lanes, and compiles twice as fast
@@ -29,7 +29,6 @@ POINTER = F64.as_pointer()
 SIGNATURE = ir.FunctionType(
     I64, [POINTER, I64, POINTER, I64, POINTER, I64, POINTER, POINTER, POINTER]
 )
-_llvm_lock = threading.Lock()
 
 
 class Noise(NamedTuple):
@@ -101,7 +100,7 @@ def compile_update(update: Update) -> Kernel:
     """The kernel for `update`. Code that was compiled lately is reused."""
     source = _Source(update)
     tables = list(source.tables)
-    with _llvm_lock:
+    with compiling:
         address, engine = _compile(source)
     directory = np.empty((len(tables), 2))
     directory.view(np.uint64)[:, 0] = [table.values.ctypes.data for table in tables]

@@ -44,7 +44,7 @@ class ZonedIndex(PandasIndex):
         """Select by zoned stamps, local date strings, or the coordinate's own UTC values."""
         (label,) = labels.values()
         ends = (label.start, label.stop) if isinstance(label, slice) else (label,)
-        if any(isinstance(getattr(end, "dtype", None), np.dtypes.DateTime64DType) for end in ends):
+        if any(np.asarray(end).dtype.kind == "M" for end in ends):
             return self._in_utc().sel(labels, method, tolerance)
         return super().sel(labels, method, tolerance)
 

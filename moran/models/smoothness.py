@@ -9,7 +9,7 @@ from moran.compiler.staging.context import real_nodes
 from moran.compiler.staging.derived import sketch
 
 # Operations with a kink or a step. Every comparison leads to one.
-BENDS = frozenset({"absolute", "copysign", "less", "less_equal", "call", "loop"})
+BENDS = frozenset({"absolute", "copysign", "less", "less_equal", "arctan2", "call", "loop"})
 STEPS = frozenset({"floor", "ceil", "trunc", "rint", "floor_divide", "fmod", "remainder", "lookup"})
 
 

@@ -1,6 +1,7 @@
 """Small mistakes that would otherwise give a plausible wrong number."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import moran
@@ -33,3 +34,23 @@ def test_a_density_with_the_reading_first_is_refused():
 def test_a_semigroup_starts_from_states_that_exist(chain):
     with pytest.raises(ValueError, match="from 0 to 1"):
         moran.semigroup(chain, lambda x: x, [2, -1], 1)
+
+
+def test_inputs_that_no_function_takes_are_refused():
+    model = moran.Diffusion(lambda x, rain=0.0: rain, 0, 0.0)
+    with pytest.raises(ValueError, match="Rain"):
+        moran.simulate(model, 2, dt=1, inputs=pd.DataFrame({"Rain": [4.0]}, index=[0.0]))
+
+
+def test_a_guide_with_a_branch_cut_changes_no_meaning():
+    guide = lambda x: 0.3 * np.arctan2(x[1], x[0])
+    model = moran.FeynmanKac(moran.Diffusion(0, 1, [-1, 0.1]), log_guide=guide)
+    end = moran.simulate(model, 1, dt=0.05, seed=0).isel(time=-1)
+    assert abs(end.log_z) < 4 * end.log_z_se < 0.2
+
+
+def test_a_run_cannot_resume_under_another_guide():
+    model = moran.FeynmanKac(moran.Diffusion(0, 1, 0.0), log_guide=lambda x, g=0.8: g * x)
+    first = moran.simulate(model, 1, dt=0.1, keep="state", seed=1)
+    with pytest.raises(ValueError, match="guide"):
+        moran.simulate(model, 2, resume=first, params={"g": 0.1})

@@ -55,7 +55,7 @@ def test_an_outlier_out_of_reach_stays_finite_and_is_reported():
         result = read_once(readings, 50.0, seed=1)
     assert len(caught) == 1
     assert json.loads(result.attrs["warnings"]) == [str(caught[0].message)]
-    assert np.isfinite(result[["log_likelihood", "x_mean", "x_variance"]].to_array()).all()
+    assert np.isfinite(result[["log_likelihood", "x_mean", "x_variance"]].to_dataarray()).all()
     assert np.isnan(result.x_mean_se).all()
 
 

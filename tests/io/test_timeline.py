@@ -174,6 +174,7 @@ def test_zoned_results_can_be_cut_joined_and_pickled(tmp_path):
     result = with_zone(xr.Dataset({"x": ("time", [5.0, 6.0])}, {"time": line.coordinate([2, 23])}))
     assert result["x"].sel(time="2021-03-28 03:00") == 5.0
     assert result["x"].sel(time=result["x"].idxmax()) == 6.0
+    assert result["x"].sel(time=list(result["time"].values[1:])) == 6.0
     joined = xr.concat([result.isel(time=[0]), result.isel(time=slice(1, None))], "time")
     for dataset in (joined, pickle.loads(pickle.dumps(result)), result + 0 * result):
         assert dataset["x"].to_pandas().index.equals(LONDON)

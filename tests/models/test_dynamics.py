@@ -50,7 +50,7 @@ def test_a_run_that_ends_just_before_the_overflow_holds_no_infinity():
         except moran.ModelError:
             refused += 1
         else:
-            assert np.isfinite(result.to_array()).all()
+            assert np.isfinite(result.to_dataarray()).all()
     assert 0 < refused < 11
 
 

@@ -9,14 +9,15 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import scipy.io  # noqa: F401  (or a child's first write would wait for it, while the run goes on)
 import xarray as xr
 
 import moran
-from moran.analyses.running import checkpoint
+from moran.analyses.running import checkpoint, dispatch
 from moran.engine import run
 from moran.io.checkpoint_file import partial_path, read_checkpoint
 
-checkpoint.INTERVAL, run.SLICE_SECONDS = 0.01, 0.002
+checkpoint.INTERVAL, run.SLICE_SECONDS, dispatch.POLL_SECONDS = 0.01, 0.002, 0.002
 PATH = Path(sys.argv[1])
 MODEL = moran.FeynmanKac(moran.Diffusion(lambda x, theta: -theta * x, 1.0, 0.0), lambda x: x**2)
 

@@ -63,6 +63,13 @@ def _layout(flow: Flow) -> dict[str, Any]:
         "the names of components": list(program.staging.names or ()),
         "whether states are whole numbers": program.staging.space.integer,
         "whether it has a guide": program.guide is not None,
+        "the parameters of its guide, which cannot change": {
+            name: repr(np.asarray(flow.settings.params.get(name, argument.default)).tolist())
+            for function in program.staging.functions
+            if function.role == "log_guide"
+            for name, argument in function.named.items()
+            if name != "t"
+        },
         "the means that it takes of `law`": program.n_features,
         "the method for `integrate`": "backward" if program.outputs.backward else "ancestral",
         'keep="updated"': "updated" in flow.moments,

@@ -7,7 +7,6 @@ A ring costs two calls of a kernel and log N comparisons, and the jumps between 
 than they do on the grid.
 """
 
-import threading
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ import numpy as np
 from discretization.jumps.walk import ARRIVED, KILLED
 from moran.compiler.kernel import LANES
 from moran.compiler.lanes import call_kernel, native, words
+from moran.compiler.locks import compiling
 from moran.compiler.streams import fill_words
 from moran.engine.events.stretch import Extra
 from moran.engine.native import entry
@@ -29,7 +29,6 @@ WIDTH = LANES // 2  # of a kernel that draws words
 BUFFERED_WORDS = 256
 # After this many rings for each particle, the loop pauses: for Ctrl-C, and to renew the level.
 RINGS_EACH, FEWEST_RINGS = 4, 1000
-_compiling = threading.Lock()
 
 
 class Bench(NamedTuple):
@@ -229,5 +228,5 @@ def compiled() -> Any:
     It gives a status, the time reached, the gain in log Z and the number of jumps. `origins` follows
     the copies.
     """
-    with _compiling:
+    with compiling:
         return _compile()

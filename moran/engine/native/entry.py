@@ -1,7 +1,6 @@
 """The two functions through which Python enters the compiled engine, without holding the GIL."""
 
 import hashlib
-import threading
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +12,11 @@ from numba.extending import intrinsic
 from discretization import schedule, stages
 from moran import compiler
 from moran.compiler.lanes import integers, native
+from moran.compiler.locks import compiling
 from moran.engine.native import layout, team
 from moran.engine.native.advance import advance_chunk
 from moran.engine.native.grid_loop import drive
 from moran.engine.native.weighted import jump, read_clocks
-
-_compiling = threading.Lock()
 
 
 class Entry(NamedTuple):
@@ -87,5 +85,5 @@ def _compile() -> Entry:
 
 
 def entry() -> Entry:
-    with _compiling:
+    with compiling:
         return _compile()

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 
+from moran.compiler.caching import cached
 from moran.engine.run import Batch, Round
 
 Slot = np.uint32  # unsigned, so that compiled code need not allow for negative indices
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+compiled = cached()
 
 
 @compiled

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-import numba
 import numpy as np
 
+from moran.compiler.caching import cached
 from moran.engine.native.layout import GROUPS
 from moran.estimators.weights import weighted_quantiles
 
 # Sums may be taken in any order, so that they vectorise. The order is fixed for one processor.
-summing = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+summing = cached(fastmath={"reassoc", "contract"})
 ESTIMATES = ("mean", "variance", "mean_variance", "families", "quantiles")
 
 
