@@ -54,3 +54,10 @@ def test_a_run_cannot_resume_under_another_guide():
     first = moran.simulate(model, 1, dt=0.1, keep="state", seed=1)
     with pytest.raises(ValueError, match="guide"):
         moran.simulate(model, 2, resume=first, params={"g": 0.1})
+
+
+def test_a_queue_without_a_spectral_gap_gets_no_false_bound():
+    """With this seed the pilot is satisfied by luck, and only a later run collapses."""
+    queue = moran.FeynmanKac(moran.JumpProcess([1.0, 4.0], [1, -1], 1), domain=lambda x: x > 0)
+    with pytest.raises(ValueError, match="time_limit"):
+        moran.eigenvalue(queue, atol=0.02, seed=3, time_limit=3)

@@ -93,7 +93,7 @@ def _too_small(run: Measurement) -> str:
         return f"every particle died, even {size}. The model may allow no survival"
     return (
         f"a few particles' lines still took over the population {size}. The model may have no "
-        "ground state, or one that rests on rare events, which a log_guide would reach"
+        "ground state or no spectral gap, or may rest on rare events, which a log_guide would reach"
     )
 
 
@@ -107,7 +107,7 @@ def pilot(survey: Survey) -> tuple[float | None, Shape]:
     """The coarsest step, if the model has steps, and the shape of a sound run."""
     size = survey.settings.n_particles if survey.size_is_fixed else survey.pilot_size
     if survey.settings.dt is None:
-        return None, _shape(survey, None, Shape(size, FIRST_STEPS * survey.unit))
+        return None, borne_out(survey, None, Shape(size, FIRST_STEPS * survey.unit))
     program = gauged(survey)
     dt = first_step(survey, program)
     dt, shape = _with_stable_step(survey, dt, Shape(size, FIRST_STEPS * dt))
@@ -124,12 +124,12 @@ def pilot(survey: Survey) -> tuple[float | None, Shape]:
 def _with_stable_step(survey: Survey, dt: float, least: Shape) -> tuple[float, Shape]:
     for _ in range(MOST_FAULTS):
         with suppress(ModelError):
-            return dt, _shape(survey, dt, least)
+            return dt, borne_out(survey, dt, least)
         dt /= 2
-    return dt, _shape(survey, dt, least)
+    return dt, borne_out(survey, dt, least)
 
 
-def _shape(survey: Survey, dt: float | None, least: Shape) -> Shape:
+def borne_out(survey: Survey, dt: float | None, least: Shape) -> Shape:
     """Rare events can hide from a small, short run, so a larger and longer one must bear it out."""
     least = replace(least, state_doublings=1 if survey.is_plain else STATE_DOUBLINGS)
     run, least = sound_run(survey, dt, least.size, least.t_end, least)

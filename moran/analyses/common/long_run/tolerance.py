@@ -9,7 +9,7 @@ import numpy as np
 from discretization import ModelError
 from moran.analyses.common.long_run.first_step import allowing_for_poles
 from moran.analyses.common.long_run.ladder import Ladder, Level, Limit
-from moran.analyses.common.long_run.pilot import MOST_FAULTS, Shape, pilot, sound_run
+from moran.analyses.common.long_run.pilot import MOST_FAULTS, Shape, borne_out, pilot, sound_run
 from moran.analyses.common.long_run.records import Leg, LongRun, Question, Target
 from moran.analyses.common.long_run.survey import Survey
 from moran.analyses.common.settings import Settings
@@ -139,6 +139,9 @@ class _Climb:
         unit = self.ladder.levels[0].dt or self.survey.unit
         t_end = unit * np.ceil(least.t_end * max(exposure / size / length, 1) / unit - 1e-9)
         run, self.least = sound_run(self.survey, level.dt, size, t_end, least)
+        if self.least.size > least.size:
+            # What satisfied the pilot has failed. Without a spectral gap that goes on for ever.
+            self.least = borne_out(self.survey, level.dt, self.least)
         if self.least.burn_in > 2 * least.burn_in:  # smaller runs may have missed a transient
             for other in self.ladder.levels:
                 other.runs = [r for r in other.runs if 2 * r.trace.burn_in >= self.least.burn_in]
