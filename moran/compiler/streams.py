@@ -34,12 +34,21 @@ _normal_pair = lanewise(lambda first, second: maths.normal_pair(first, second))
 
 
 @native
-def fill_words(stream: Any, out: Any, count: int) -> None:
+def fill(stream: Any, out: Any, count: int, normal: bool) -> None:
+    """Random words, or standard normals, for which `count` is a multiple of 2 * LANES."""
     a, b = load(stream, 0), load(stream, LANES)
     c, d = load(stream, 2 * LANES), load(stream, 3 * LANES)
-    for i in range(0, count, LANES):
-        word, a, b, c, d = _next_word(a, b, c, d)
-        store(out, i, word)
+    if normal:
+        for i in range(0, count, 2 * LANES):
+            word, a, b, c, d = _next_word(a, b, c, d)
+            other, a, b, c, d = _next_word(a, b, c, d)
+            first, second = _normal_pair(word, other)
+            store(out, i, first)
+            store(out, i + LANES, second)
+    else:
+        for i in range(0, count, LANES):
+            word, a, b, c, d = _next_word(a, b, c, d)
+            store(out, i, word)
     store(stream, 0, a)
     store(stream, LANES, b)
     store(stream, 2 * LANES, c)
@@ -47,9 +56,5 @@ def fill_words(stream: Any, out: Any, count: int) -> None:
 
 
 @native
-def words_to_normals(row: Any, count: int) -> None:
-    """Turn random words into standard normals in place; `count` is a multiple of 2 * LANES."""
-    for i in range(0, count, 2 * LANES):
-        first, second = _normal_pair(load(row, i), load(row, i + LANES))
-        store(row, i, first)
-        store(row, i + LANES, second)
+def fill_words(stream: Any, out: Any, count: int) -> None:
+    fill(stream, out, count, False)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from discretization.schedule import WINDOW
 from moran.compiler.kernel import LANES
 from moran.compiler.lanes import TILE
 from moran.compiler.streams import STREAM_SIZE, new_streams
@@ -86,7 +87,7 @@ class Population:
         n_columns = _round_up(max(channels + 1, 32), TILE)
         report_size = layout.REPORT_HEAD + channels * layout.REPORT_CHANNEL
         per_report = 8 * (report_size + (snapshot_rows and (snapshot_rows + 1) * padded))
-        capacity = min(max(BUFFER_BYTES // per_report, 1), 1024)
+        capacity = min(max(BUFFER_BYTES // per_report, 1), WINDOW)
         log_capacity = log_jumps * max(n, BUFFER_BYTES // 8)
         tally_size = layout.TALLY_HEAD + layout.TALLY_CHANNEL * max(channels, features)
         lists = (padded + n_chunks * LANES,)

@@ -19,11 +19,11 @@ from moran.engine.native.entry import entry
 from moran.engine.native.layout import Status
 from moran.engine.population import LASTING, Population
 from moran.engine.program import Program
+from moran.engine.sharing import Sharing
 from moran.selection import Rule
 
 SLICE_SECONDS = 0.05
 FIRST_SLICE = 2_000_000  # numbers updated; later slices are sized by the clock
-WORTH_THREADS = 200_000
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,10 @@ class Run:
         self._loaded: tuple[int, Window] | None = None
         # A step of plain Python or of many jumps may take any time, so they start with one entry.
         jumps = program.staging.step and program.staging.step.dynamics.reactions
-        steady = not jumps and all(operation.kernel for operation in program.operations)
-        self._slice = max(FIRST_SLICE // self.population.state.size, 1) if steady else 1
+        compiled = all(operation.kernel for operation in program.operations)
+        numbers = self.population.state.size
+        self._slice = max(FIRST_SLICE // numbers, 1) if compiled and not jumps else 1
+        self._sharing = Sharing(n, numbers, compiled and self.population.threads > 1)
         self._law: Law | None = None
 
     @property
@@ -157,15 +159,17 @@ class Run:
             while not self.finished and self.n_reports != n_reports:
                 kinds, rows = self._load_window()
                 start, began = int(record["cursor"]), time.perf_counter()
-                limit = min(start + self._slice, len(kinds))
+                entries, threaded = self._sharing.plan(min(self._slice, len(kinds) - start))
+                limit = start + entries
                 if n_reports is not None:
                     ahead = np.flatnonzero(kinds[start:limit] == REPORT)[
                         n_reports - self.n_reports - 1 :
                     ]
                     limit = start + ahead[0] + 1 if len(ahead) else limit
-                self._run_slice(limit, helpers)
+                self._run_slice(limit, helpers if threaded else None)
                 done = int(record["cursor"]) - start
                 pace = (time.perf_counter() - began) / max(done, 1)
+                self._sharing.note(done, threaded, pace)
                 self._slice = min(max(int(SLICE_SECONDS / pace), 1), 16 * self._slice, 1 << 20)
                 self._hand_over()
                 if start + done == len(kinds):
@@ -183,18 +187,17 @@ class Run:
             self.population.set(row_size=rows.shape[1], work=entry().work.address)
         return self._loaded[1]
 
-    def _run_slice(self, limit: int, helpers: ThreadPoolExecutor) -> None:
+    def _run_slice(self, limit: int, helpers: ThreadPoolExecutor | None) -> None:
         population, record, native = self.population, self.population.record, entry()
         kinds, rows = self._load_window()
         address, record["limit"] = int(record["self"]), limit
-        size = (limit - record["cursor"]) * population.state.size
-        threaded = size > WORTH_THREADS and all(op.kernel for op in self.program.operations)
         while True:
             population.arrays["signals"][team.JOB] = layout.ADVANCE
             working = []
             try:
-                for thread in range(1, population.threads if threaded else 1):
-                    working.append(helpers.submit(native.work.ctypes, address, thread))
+                if helpers:
+                    for thread in range(1, population.threads):
+                        working.append(helpers.submit(native.work.ctypes, address, thread))
                 status = native.lead.ctypes(address)
             except BaseException:  # such as Ctrl-C just before the leader starts
                 record["limit"] = 0

@@ -7,7 +7,7 @@ import numpy as np
 from discretization.schedule import AVERAGE, REPORT
 from moran.compiler.kernel import LANES
 from moran.compiler.lanes import TILE, call_kernel, integers, load, native, reals, store, words
-from moran.compiler.streams import STREAM_SIZE, fill_words, words_to_normals
+from moran.compiler.streams import STREAM_SIZE, fill, fill_words
 from moran.engine.native import layout
 from moran.engine.native.layout import CACHE_LINE, STAGE_SIZE
 from moran.engine.native.tally import add_rows, close_tables, tally_block
@@ -22,9 +22,7 @@ def draw_noise(e: Any, kind: int, lo: int, size: int, noise: int, stride: int) -
     stream = words(e.streams, lo // e.block * STREAM_SIZE)
     drawn = stage[layout.NORMALS] + stage[layout.WORDS]
     for k in range(drawn):
-        fill_words(stream, words(noise, k * stride), size)
-        if k < stage[layout.NORMALS]:
-            words_to_normals(words(noise, k * stride), size)
+        fill(stream, words(noise, k * stride), size, k < stage[layout.NORMALS])
     # A partner is the particle a random number of places further round the block: its rows, and
     # then its log-weight.
     real, shift = min(size, e.n - lo), 0

@@ -155,7 +155,8 @@ def renew_if_few(e: Any, time: float) -> None:
     e.tail, e.rounds_held = _tail(e) / 2, e.rounds_held + 1
     e.lone += (e.n / e.mass - 1) ** 2 / max(e.n * (e.n / e.ess - 1), 1e-9)
     e.suspense += 1 / e.ess
-    if e.suspense * RENEW_BELOW * CENSUSES_PER_RENEWAL < 1:
+    can_wait = e.rounds_held % 2 and e.ess > 4 * RENEW_BELOW  # one such round ends few families
+    if can_wait or e.suspense * RENEW_BELOW * CENSUSES_PER_RENEWAL < 1:
         return
     e.suspense = 0.0
     if _families(e, _census(e, e.young, 0)) >= min(RENEW_BELOW, e.n / 3):

@@ -32,7 +32,7 @@ from moran.engine.native.tally import weight_of
 from moran.engine.native.team import share
 
 HEAVY = 3.0  # hosts are this many times the floor, or more
-FLOOR_SAMPLE = 1024  # effective particles; the floor affects variance only, so a sample will do
+FLOOR_SAMPLE = 256  # effective particles; the floor affects variance only, so a sample will do
 TABULATED_LOGS = 64
 
 
