@@ -15,16 +15,25 @@ from moran.compiler.graph import Node, in_order
 from moran.compiler.operations import implementation
 
 UNCHECKED_TURNS = 12  # without checks nothing would stop a runaway loop, and examples need no more
+SMALL = 4096  # particles, for which memory does not matter
 Inputs = Callable[[str, int], Any]  # (source, index) -> a number, or one per particle
 
 
 def evaluate(
-    roots: Sequence[Node], inputs: Inputs, active: np.ndarray, *, checks: bool = True
+    roots: Sequence[Node],
+    inputs: Inputs,
+    active: np.ndarray,
+    *,
+    checks: bool = True,
+    order: Sequence[Node] | None = None,
 ) -> list[np.ndarray]:
-    """The value of each root, per particle. Checks and Python calls see `active` ones only."""
+    """The value of each root, per particle. Checks and Python calls see `active` ones only.
+
+    A caller that comes again and again may pass `order`, which is `in_order(roots)`.
+    """
     with np.errstate(all="ignore"):
-        values = _Scope(inputs, active, checks, {}).run(roots)
-    return [np.broadcast_to(value, active.shape) for value in values]
+        values = _Scope(inputs, active, checks, {}).run(roots, order)
+    return [v if np.shape(v) == active.shape else np.broadcast_to(v, active.shape) for v in values]
 
 
 class _Scope:
@@ -33,16 +42,17 @@ class _Scope:
     ) -> None:
         self.inputs, self.active, self.checks, self.values = inputs, active, checks, values
 
-    def run(self, roots: Sequence[Node]) -> list[Any]:
+    def run(self, roots: Sequence[Node], order: Sequence[Node] | None = None) -> list[Any]:
         values = self.values
-        order = in_order(roots, values.__contains__)
+        order = order or in_order(roots, values.__contains__)
         inner = {s for node in order if node.op == "loop" for s in node.value if s not in values}
         # A population can be large, so drop each value after its last use; loops reuse theirs.
-        uses = Counter([*roots, *(arg for node in order for arg in node.args)])
+        frees = self.active.size > SMALL and not inner
+        uses = Counter([*roots, *(arg for node in order for arg in node.args)] if frees else ())
         for node in order:
             if inner.isdisjoint(node.symbols) and node not in values:
                 values[node] = self.compute(node)
-                for arg in node.args if not (inner or node.symbols) else ():
+                for arg in node.args if frees and not node.symbols else ():
                     uses[arg] -= 1
                     if not uses[arg]:
                         del values[arg]
@@ -68,13 +78,14 @@ class _Scope:
             case "product":
                 return node.value.values @ self.stacked(args)
             case "check":
-                failed = self.active & ~np.asarray(args[1])
-                if self.checks and failed.any():
+                if self.checks and (failed := self.active > args[1]).any():
                     raise node.value.error(self.stacked(args[2:])[:, failed.argmax()])
                 return args[0]
             case "call":
                 function, count = node.value
                 chosen = self.active & args[0]
+                if chosen.all():
+                    return function(self.stacked(args[1:]))
                 result = np.zeros((count, chosen.size))
                 if chosen.any():
                     result[:, chosen] = function(self.stacked(args[1:])[:, chosen])

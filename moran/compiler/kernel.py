@@ -11,7 +11,7 @@ returns one more than the first index of that vector of particles, and leaves th
 import ctypes
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -54,6 +54,10 @@ class Update:
     def roots(self) -> list[Node]:
         return [*self.rows.values(), self.log_gain]
 
+    @cached_property
+    def order(self) -> list[Node]:
+        return in_order(self.roots)
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -67,7 +71,7 @@ class _Source:
 
     def __init__(self, update: Update) -> None:
         self.update = update
-        order = in_order(update.roots)
+        order = update.order
         found = dict.fromkeys(node.value for node in order if isinstance(node.value, Table))
         self.tables = {table: k for k, table in enumerate(found)}
         place = {node: k for k, node in enumerate(order)}

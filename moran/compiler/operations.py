@@ -4,7 +4,7 @@ The primitives map to machine instructions. `maths` expands every other one into
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 _DEFINED_HERE: dict[str, Callable[..., Any]] = {
     "select": np.where,
     "fma": lambda a, b, c: a * b + c,
-    "all_finite": lambda *reals: np.isfinite(np.broadcast_arrays(*reals)).all(axis=0),
+    "all_finite": lambda *reals: reduce(np.logical_and, map(np.isfinite, reals)),
     "mask_to_real": lambda mask: np.asarray(mask, np.float64),
     "real_bits": lambda real: np.asarray(real, np.float64).view(np.uint64),
     "bits_to_real": lambda word: np.asarray(word, np.uint64).view(np.float64),

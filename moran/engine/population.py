@@ -23,14 +23,8 @@ MOST_CHUNKS = 64
 BUFFER_BYTES = 1 << 23  # for the reports or snapshots of one slice
 LOGGED_ROUNDS = 4096
 WRITTEN_FIRST = (
-    "weight",
-    "spare",
-    "guests",
-    "hosts_of",
-    "tables",
-    "reports",
-    "snapshots",
-    "rounds",
+    *("weight", "spare", "guests", "hosts_of", "jumpers", "hosts"),
+    *("tables", "reports", "snapshots", "rounds"),
 )
 # With `layout.PROGRESS`, all that a run needs to carry on.
 LASTING = (
@@ -133,7 +127,7 @@ class Population:
         arrays["bounds"] = np.minimum(
             np.arange(n_chunks + 1) * n_blocks // n_chunks * block, padded
         )
-        arrays["channel_rows"] = np.arange(channels + features)
+        arrays["channel_rows"] = np.array([*range(channels), *program.feature_rows])
         arrays["log_counts"] = np.log1p(np.arange(TABULATED_LOGS))
         arrays["faults"][:, 0] = np.iinfo(np.int64).max
         arrays["signals"][team.THREADS] = self.threads

@@ -5,7 +5,7 @@ order. A jump copies the first two kinds; the others are computed afresh wheneve
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
 from typing import Any, Literal
@@ -17,7 +17,7 @@ from discretization.detours import Steered
 from discretization.path_sums import PARTNERS, Predecessor, Term, backward_average
 from discretization.schedule import AVERAGE, REPORT, Item, Schedule
 from discretization.stages import NOT_AT_ALL, SILENTLY, SUDDENLY, Stage, Staging, Visits
-from moran.compiler.graph import ZERO, Node, in_order, input_node
+from moran.compiler.graph import ZERO, Node, in_order, input_node, substitute
 from moran.compiler.kernel import Kernel, Noise, Update, compile_update
 from moran.compiler.staging.context import TracedContext, shaped
 from moran.compiler.staging.tracer import Formula, Tracer, inputs
@@ -113,8 +113,7 @@ class Program:
         self.readings = [self._add_visits(visits) for visits in staging.readings]
         self.after_readings = [self._add_visits(visits) for visits in staging.after_readings]
         self.observe = self._add(self._observe) if outputs.observe else None
-        self.features = [self._add(self._features(level)) for level in tracer.law.levels()]
-        self.n_features = len(tracer.law.features)
+        self._add_features()
         self.plain = {function.role: reason for function, reason in tracer.ledger.plain.items()}
         if compile and self.plain:
             raise ValueError(f"compile=True, but {self.why_plain()}")
@@ -169,7 +168,7 @@ class Program:
 
         items = [*at_start(self.start), *self.opening, *at_start(self.enter), *at_start(self.guide)]
         for kind in self.features:
-            items += [Item(kind, end=end + 1), Item(AVERAGE, end=end + 1)]
+            items += [Item(each, end=end + 1) for each in (kind, AVERAGE) if each is not None]
         if self.freeze is not None:
             items.append(Item(self.freeze, end=end + 1))
         items += [*report("predicted"), *self.readings, *report("filtered"), *self.after_readings]
@@ -185,7 +184,7 @@ class Program:
     ) -> int:
         weighs, moves = (stage.weighs, stage.moves) if stage else (NOT_AT_ALL, False)
         update = self._tracer.update(formula, step, datum, moves)
-        native = self._compile and all(node.op != "call" for node in in_order(update.roots))
+        native = self._compile and all(node.op != "call" for node in update.order)
         kernel = compile_update(update) if native else None
         self.operations.append(Operation(update, kernel, weighs, moves))
         return len(self.operations) - 1
@@ -239,12 +238,38 @@ class Program:
         self._lay_out(values, are_sums=False)
         return {c.first: values[c.name] for c in self.channels if c.name in values}, 0.0
 
+    def _add_features(self) -> None:
+        """A row for each feature of `law` that is not itself a component, and stages to fill them."""
+        law = self._tracer.law
+        stored = {
+            node: self.n_channels + k
+            for node, k in law.features.items()
+            if node.args or not node.varying
+        }
+        self.n_features = len(law.features)
+        self.feature_rows = [
+            stored[node] if node in stored else node.value[1] for node in law.features
+        ]
+        levels = [
+            {stored[node]: node for node in level.values() if node in stored}
+            for level in law.levels()
+        ]
+        self.features = [self._add(self._features(level)) if level else None for level in levels]
+        move = self.operations[self.move]
+        if (
+            stored and move.kernel and not self.weighs
+        ):  # no jump comes between: the rows are current
+            rows = {node: input_node("state", row) for node, row in stored.items() if node.varying}
+            *values, gain = substitute(move.update.roots, rows)
+            update = Update(dict(zip(move.update.rows, values)), gain, move.update.noise)
+            self.operations[self.move] = replace(move, update=update, kernel=compile_update(update))
+
     def _features(self, level: dict[int, Node]) -> Formula:
         def complaint(where: str, value: np.ndarray) -> str:
             return f"an f in law.mean(f) gave {value[0]} {where}, but must be finite"
 
         def formula(x: Value, context: TracedContext) -> tuple[dict[int, Value], Value]:
-            values = {self.n_channels + k: shaped([node], ()) for k, node in level.items()}
+            values = {row: shaped([node], ()) for row, node in level.items()}
             check = lambda f: context.require(f, np.abs(f) < np.inf, complaint, x, f)
             return {row: check(value) for row, value in values.items()}, 0.0
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -204,7 +204,8 @@ class Run:
                 native.lead.ctypes(address)
                 raise
             finally:
-                wait(working)
+                for helper in working:
+                    helper.result()
             if status != Status.NEEDS_PYTHON:
                 break
             self._interpret(kinds[record["cursor"]], rows[record["cursor"]])
@@ -258,7 +259,9 @@ class Run:
             values = noise[update.noise.row(source, k)]
             return values.view(np.uint64) if source == "word" else values
 
-        return evaluate(update.roots, read, arrays["log_weight"][part] > -np.inf)
+        return evaluate(
+            update.roots, read, arrays["log_weight"][part] > -np.inf, order=update.order
+        )
 
     def _interpret(self, kind: int, row: np.ndarray) -> None:
         population, space = self.population, self.program.staging.space

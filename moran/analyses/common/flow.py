@@ -19,7 +19,7 @@ from moran.estimators.standard_errors import Estimates, from_families, with_spre
 from moran.warnings import ReliabilityWarning, SlowModelWarning
 
 # Where families miss part of the error, it comes from this many small independent populations.
-SHADOWS = 32
+SHADOWS = 16
 SHADOW_SHARE = 256
 SMALLEST_SHADOW = 128
 

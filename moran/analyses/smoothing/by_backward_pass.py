@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from moran.analyses.common.flow import SMALLEST_SHADOW
+from moran.analyses.common.flow import SHADOWS, SMALLEST_SHADOW
 from moran.analyses.common.outcome import branch
 from moran.analyses.smoothing.job import Job, Smoothing
 from moran.engine.native.families import COLLAPSE_BELOW
@@ -13,7 +13,6 @@ from moran.estimators.smoothing.backward_step import BackwardStep
 from moran.estimators.smoothing.marginals import Marginals
 from moran.estimators.smoothing.steps import steps_around
 
-SHADOWS = 16
 SHADOW_SHARE = 64
 
 
