@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from moran.engine.native import layout
-from moran.engine.native.families import COLLAPSE_BELOW, RENEW_BELOW
+from moran.engine.native.families import COLLAPSE_BELOW
 
-SKEW = 24.0  # few families seldom show their law's tail: at 15, this widens a variance 2.5 times
+NEAR_COLLAPSE = 12  # families; with fewer, the estimate itself is biased
+USUAL_FAMILIES, SKEW = 40, 24.0  # at 15 families, these double a variance
 
 
 @dataclass(frozen=True)
@@ -62,43 +63,22 @@ def from_families(
         for k in range(layout.REPORT_CHANNEL)
     ]
     old, young = channel[layout.UNDER_OLD], channel[layout.UNDER_YOUNG]
-    compared = np.maximum(head[layout.RENEWALS] - 1, 1)[:, None]
+    families, growth = head[layout.FAMILIES], head[layout.GROWTH]
+    compared = np.maximum(head[layout.RENEWALS] - 1, 1)  # renewals at which the labels differed
+    enough, intact = families >= COLLAPSE_BELOW, head[layout.FEWEST_FAMILIES] >= COLLAPSE_BELOW
+    still_growing = _still_growing(head, compared, n_particles)
+    widening = _widening(families, n_particles)
 
-    # At each renewal, old - young is the error that was about to be forgotten. A sum keeps all of
-    # it. A component with long memory keeps a part, which shrinks at each renewal by some rate.
-    # That rate would be 1 if (old - young) / young were as large as it is for log Z.
-    growth = head[layout.GROWTH]
-    long_memory = (old > (1.2 + 0.5 / np.sqrt(compared)) * young) & ~is_sum
-    forgotten = np.where(is_sum, np.maximum(old - young, 0), 0.0)
-    if long_memory.any():
-        with np.errstate(all="ignore"):
-            rate = (old - young) / young / np.clip(growth, 0.5, 1)[:, None]
-            rate = np.clip(rate + 0.5 / np.sqrt(compared), 0, 1 - 1e-9)
-            kept = rate * (1 - rate**compared) / (1 - rate) / compared
-            forgotten = np.where(long_memory, kept * (old - young), forgotten)
-
-    families = head[layout.FAMILIES]
-    enough, never_collapsed = (
-        families >= COLLAPSE_BELOW,
-        head[layout.FEWEST_FAMILIES] >= COLLAPSE_BELOW,
-    )
-    with np.errstate(divide="ignore"):
-        widening = 1 + (SKEW * np.maximum(1 / families - 1 / min(n_particles, RENEW_BELOW), 0)) ** 2
-    mean_variance = channel[layout.MEAN_VARIANCE] * widening[:, None] + forgotten
-    sound = np.where(is_sum, never_collapsed[:, None], enough[:, None])
+    mean_variance = channel[layout.MEAN_VARIANCE] * widening[:, None]
+    mean_variance += _forgotten(old, young, is_sum, growth, compared)
+    long_memory = (old > (1.2 + 0.5 / np.sqrt(compared))[:, None] * young) & ~is_sum
     spent = long_memory & (COLLAPSE_BELOW * mean_variance >= channel[layout.VARIANCE])
-    sound &= ~spent
-    # If noise in the weights is still growing when it is banked, the bank misses part of it.
-    renewals = compared[:, 0]
-    missed = 2 * np.maximum(growth - 1.2, 0) * renewals / (renewals + 1)
-    still_growing = growth > 1.9 + 1.2 / np.sqrt(renewals)
-    # So too if, round after round, one particle is much of the reason for it: the population is
-    # then too small to hold the rare event that drives Z. Usually that part is under 0.05 + 10 / N.
-    rounds = np.maximum(head[layout.ROUNDS], 1)
-    still_growing |= head[layout.LONE] / rounds > 0.15 + 12 / n_particles + 0.3 / np.sqrt(rounds)
-    sound &= ~still_growing[:, None]
+    sound = np.where(is_sum, intact[:, None], enough[:, None]) & ~spent & ~still_growing[:, None]
+
     log_z_variance = np.maximum(head[layout.LOG_Z_VARIANCE], 0)
-    log_z_variance[~never_collapsed | still_growing] = np.nan
+    log_z_variance[~intact | still_growing] = np.nan
+    # If noise in the weights is still growing when it is banked, the bank misses part of it.
+    missed = 2 * np.maximum(growth - 1.2, 0) * compared / (compared + 1)
     return Estimates(
         log_z=head[layout.LOG_Z],
         log_z_variance=log_z_variance,
@@ -114,6 +94,43 @@ def from_families(
         long_memory=long_memory | np.logical_or.accumulate(spent),
         still_growing=still_growing,
     )
+
+
+def _widening(families: np.ndarray, n_particles: float) -> np.ndarray:
+    """Few families seldom show the tail of their law, so their spread is too small."""
+    families = np.maximum(families, 1)
+    shortage = np.maximum(1 / families - 1 / min(n_particles / 4, USUAL_FAMILIES), 0)
+    biased = np.maximum(min(NEAR_COLLAPSE, n_particles / 20) / families, 1)
+    return (1 + (SKEW * shortage) ** 2) * biased
+
+
+def _forgotten(
+    old: np.ndarray, young: np.ndarray, is_sum: np.ndarray, growth: np.ndarray, compared: np.ndarray
+) -> np.ndarray:
+    """The variance that renewals dropped, but that is still in each channel's mean.
+
+    At each renewal, old - young is about to be dropped. A sum keeps all of it. A component with
+    long memory keeps a part, which shrinks at each renewal by some rate. That rate would be 1 if
+    (old - young) / young were as large as it is for log Z.
+    """
+    forgotten = np.where(is_sum, np.maximum(old - young, 0), 0.0)
+    rows, columns = np.nonzero((old > 1.15 * young) & (young > 0) & ~is_sum)
+    excess, count = (old - young)[rows, columns], compared[rows]
+    rate = excess / young[rows, columns] / np.clip(growth[rows], 0.5, 1) + 0.5 / np.sqrt(count)
+    rate = np.minimum(rate, 1 - 1e-9)
+    forgotten[rows, columns] = excess / count * rate * (1 - rate**count) / (1 - rate)
+    return forgotten
+
+
+def _still_growing(head: np.ndarray, compared: np.ndarray, n_particles: float) -> np.ndarray:
+    """Whether Z is driven by a rare event that the population is too small to hold.
+
+    Then its noise goes on growing long after it arose; or, round after round, one particle makes
+    much of the variance of the weights. Usually that part is under 0.05 + 10 / N.
+    """
+    rounds = np.maximum(head[layout.ROUNDS], 1)
+    lone = head[layout.LONE] / rounds > 0.15 + 12 / n_particles + 0.3 / np.sqrt(rounds)
+    return lone | (head[layout.GROWTH] > 1.9 + 1.2 / np.sqrt(compared))
 
 
 def with_spread(

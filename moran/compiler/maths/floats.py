@@ -44,10 +44,6 @@ def equal(a: Node, b: Operand) -> Node:
     return apply("equal", a, b)
 
 
-def is_nan(x: Node) -> Node:
-    return apply("not_equal", x, x)
-
-
 def has_sign_bit(x: Node) -> Node:
     return copysign(1.0, x) < 0.0
 

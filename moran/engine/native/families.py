@@ -107,7 +107,7 @@ def _tail(e: Any) -> float:
 
     If that is large, now or lately, the weights have a heavy tail whose far end the sample missed.
     """
-    return max(e.ess / e.mass**2 - 2 / e.ess - USUAL_TAIL, e.tail)
+    return max((e.ess / e.mass**2 - 2 / e.ess - USUAL_TAIL) * (1 - e.ess / e.n) ** 2, e.tail)
 
 
 @native
@@ -152,7 +152,7 @@ def _census(e: Any, label: int, count: int) -> float:
 @native
 def renew_if_few(e: Any, time: float) -> None:
     """Just before a round: renew the labels if too few young families are left."""
-    e.tail, e.rounds_held = _tail(e) / 2, e.rounds_held + 1
+    e.tail, e.rounds_held = _tail(e) / 4, e.rounds_held + 1
     e.lone += (e.n / e.mass - 1) ** 2 / max(e.n * (e.n / e.ess - 1), 1e-9)
     e.suspense += 1 / e.ess
     can_wait = e.rounds_held % 2 and e.ess > 4 * RENEW_BELOW  # one such round ends few families
