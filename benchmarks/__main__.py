@@ -2,9 +2,11 @@
 
 import argparse
 import pkgutil
+import warnings
 from importlib import import_module
 
 import benchmarks
+import moran
 from benchmarks.harness import hardware
 
 modules = {
@@ -19,6 +21,7 @@ chosen = parser.parse_args().topics or topics
 if unknown := set(chosen) - set(topics):
     parser.error(f"no topic {unknown.pop()!r}; choose from {', '.join(topics)}")
 
+warnings.simplefilter("ignore", moran.ReliabilityWarning)  # long records have outliers
 print(f"Measured on {hardware()}.")
 for name in chosen:
     print(f"\n## {name}\n\n{topics[name].report()}", flush=True)

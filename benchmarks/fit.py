@@ -23,7 +23,13 @@ from validation.problems.fitting import (
 )
 
 # Particles, iterations, and the first and last steps of the log-parameters' random walk.
-LADDER = [(300, 100, 0.1, 0.002), (300, 200, 0.05, 0.005), (1000, 200, 0.05, 0.001)]
+LADDER = [
+    (300, 100, 0.1, 0.002),
+    (300, 200, 0.05, 0.005),
+    (1000, 200, 0.05, 0.001),
+    (1000, 400, 0.05, 0.001),
+    (2000, 400, 0.05, 0.001),
+]
 Fits = list[dict[str, Any]]  # the first is the one that compiles
 
 

@@ -26,7 +26,7 @@ def _seconds(call: Callable[[], Any]) -> float:
 
 
 def workers(n_particles: int = 100_000, n_tasks: int = 6) -> str:
-    """Dask workers of one thread each, on tasks of 8,000 steps."""
+    """Dask workers of one thread each, on tasks of 20,000 steps."""
     from distributed import Client, LocalCluster
 
     run = partial(moran.simulate, MODEL, dt=0.01, n_particles=n_particles, seed=1, progress=False)
@@ -42,7 +42,7 @@ def workers(n_particles: int = 100_000, n_tasks: int = 6) -> str:
         with cluster, Client(cluster) as client:
             client.run(lambda: importlib.import_module("moran").__version__)
             run(1, replicates=4 * count, executor=client)  # each worker compiles the model
-            seconds.append(_seconds(partial(run, 80, replicates=n_tasks, executor=client)))
+            seconds.append(_seconds(partial(run, 200, replicates=n_tasks, executor=client)))
     rows = [[str(k + 1), s, (k + 1) * s / n_tasks, seconds[0] / s] for k, s in enumerate(seconds)]
     return markdown_table(["Dask workers", "seconds", "seconds a task", "rate against one"], rows)
 

@@ -7,9 +7,8 @@ from benchmarks.latency import measure
 SIZES = [(100, 1_000_000), (1_000, 100_000), (10_000, 10_000), (100_000, 1_000)]
 SIZES += [(1_000_000, 100), (10_000_000, 10), (10_000_000, 100)]
 PEAK = """
-import resource
 small(n_particles={n}, t_end={steps} * 0.1)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024)
 """
 
 

@@ -14,6 +14,7 @@ from moran.compiler.tracing.errors import Untraceable
 from moran.compiler.tracing.paths import as_text, decide, spend
 
 BOOL, INT, REAL = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
+_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _DTYPE_OF_KIND: dict[str, np.dtype] = {"b": BOOL, "i": INT, "u": INT, "f": REAL}
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ class Scalar(Traced):
 
     @property
     def nodes(self) -> np.ndarray:  # type: ignore[override]
-        return objects([self.node], ())
+        return np.array(self.node, object)
 
     def __hash__(self) -> int:
         return hash(self._number())
@@ -191,7 +192,7 @@ def as_scalar(value: Any) -> Scalar | None:
     """A Scalar for a single number, traced or not; None for anything else."""
     if isinstance(value, Scalar):
         return value
-    if isinstance(value, float | int | np.floating | np.integer | np.bool_):
+    if isinstance(value, _NUMBERS):
         dtype = INT if isinstance(value, int | np.integer) else REAL
         return Scalar(constant(value), dtype, not isinstance(value, np.generic))  # type: ignore
     return Scalar(value) if isinstance(value, Node) else None
