@@ -137,7 +137,8 @@ class TimeAxis:
 
 
 def legend_above(ax: Axes, *others: Axes) -> None:
-    """In one row above the axes, where it hides nothing."""
+    """Above the axes, where it hides nothing: in one row, or in two columns if they are narrow."""
     handles = [handle for each in (ax, *others) for handle in each.get_legend_handles_labels()[0]]
     place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
-    ax.legend(handles=handles, ncols=min(len(handles), 4), frameon=False, **place)
+    is_wide = ax.bbox.width > 6 * ax.figure.dpi
+    ax.legend(handles=handles, ncols=min(len(handles), 4 if is_wide else 2), frameon=False, **place)

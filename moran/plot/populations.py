@@ -108,8 +108,9 @@ def ess(result: xr.Dataset, ax: Axes | None = None) -> Axes:
     ax.set(yscale="log", ylim=(1, 1.5 * n), ylabel="particles")
     right = ax.twinx()
     right.stairs(rate, time.x, fill=True, color="tab:orange", alpha=0.5, label="jump rate")
-    # The bars keep to the lower part, and behind the lines.
-    right.set(ylabel="jumps per particle per unit time", ylim=(0, 2 * np.nanmax([*rate, 0]) or 1))
+    # The bars keep to the lower part, and behind the lines. A rare spike must not flatten the rest.
+    usual = np.quantile(rate[rate > 0], 0.9) if (rate > 0).any() else 1
+    right.set(ylabel="jumps per particle per unit time", ylim=(0, 2.5 * usual))
     ax.set_zorder(right.get_zorder() + 1)
     ax.patch.set_visible(False)
     right.margins(x=0.01)

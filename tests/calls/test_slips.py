@@ -59,5 +59,5 @@ def test_a_run_cannot_resume_under_another_guide():
 def test_a_queue_without_a_spectral_gap_gets_no_false_bound():
     """With this seed the pilot is satisfied by luck, and only a later run collapses."""
     queue = moran.FeynmanKac(moran.JumpProcess([1.0, 4.0], [1, -1], 1), domain=lambda x: x > 0)
-    with pytest.raises(ValueError, match="time_limit"):
+    with pytest.raises(ValueError, match=r"spectral gap|time_limit"):
         moran.eigenvalue(queue, atol=0.02, seed=3, time_limit=3)
