@@ -168,6 +168,8 @@ def test_predicted_filtered_and_forecast():
     assert_near(result, "x_mean", [0.806166, 0.149461, 0.841507, 0.625633], sharper_than=0.01)
     predicted = [0.316060, 0.612632, 0.371044, 0.625633]
     assert_near(result, "x_mean_predicted", predicted, sharper_than=0.01)
+    terms = [-1.041717, -0.891856, -0.924234]
+    assert_near(result.isel(when=slice(3)), "log_likelihood_term", terms, sharper_than=0.02)
 
 
 def test_counts_between_readings():
