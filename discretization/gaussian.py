@@ -49,6 +49,17 @@ def whiten(
     Components that are not `present` are left out: those that remain have their marginal law. If
     the noise is singular, that log is not finite.
     """
+    whole, constant = _whiten(noise, vectors, None)
+    if present is None:
+        return whole, constant
+    # A whole row rounds alike whether or not its record has gaps, so a resumed run keeps its bits.
+    part, part_constant = _whiten(noise, vectors, present)
+    complete = np.all(present)
+    chosen = [np.where(complete, *pair) for pair in zip(whole, part)]
+    return chosen, np.where(complete, constant, part_constant)
+
+
+def _whiten(noise: Value, vectors: Sequence[Value], present: Value) -> tuple[list[Value], Value]:
     size = len(vectors[0])
     keep: Value = (lambda a, b: a) if present is None else (lambda a, b: np.where(present, a, b))
     vectors = [keep(vector, 0.0) for vector in vectors]
