@@ -5,7 +5,7 @@ with the old helpers built in. It names a cache after the function, so a digest 
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,9 +25,14 @@ BUILT_IN = (
 )
 
 
+def version_of(sources: Iterable[Path]) -> int:
+    """A number that changes with these files. Numba's cache also watches a function's closure."""
+    return int(hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:15], 16)
+
+
 @cache
 def _digest() -> str:
-    return hashlib.sha256(b"".join((ROOT / name).read_bytes() for name in BUILT_IN)).hexdigest()
+    return f"{version_of(ROOT / name for name in BUILT_IN):015x}"
 
 
 def cached(**options: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -155,12 +155,7 @@ class Program:
             )
 
         def report(moment: Moment) -> list[Item]:
-            kinds = [
-                self.observe,
-                self.unguide,
-                REPORT,
-                None if self.unguide is None else self.guide,
-            ]
+            kinds = self.observe, self.unguide, REPORT, self.guide
             return [Item(kind, steps) for kind in kinds if kind is not None and moment in moments]
 
         def at_start(kind: int | None) -> list[Item]:
@@ -256,9 +251,8 @@ class Program:
         ]
         self.features = [self._add(self._features(level)) if level else None for level in levels]
         move = self.operations[self.move]
-        if (
-            stored and move.kernel and not self.weighs
-        ):  # no jump comes between: the rows are current
+        # Without weights no jump comes between the average and the move, so the rows are current.
+        if stored and move.kernel and not self.weighs:
             rows = {node: input_node("state", row) for node, row in stored.items() if node.varying}
             *values, gain = substitute(move.update.roots, rows)
             update = Update(dict(zip(move.update.rows, values)), gain, move.update.noise)

@@ -43,7 +43,7 @@ class Estimates:
 
 
 def from_families(
-    reports: np.ndarray, n_reports: int, is_sum: np.ndarray, n_particles: float = np.inf
+    reports: np.ndarray, n_reports: int, is_sum: np.ndarray, n_particles: int
 ) -> Estimates:
     """Read a run's reports. Those that it died before reaching get Z = 0.
 
@@ -133,6 +133,11 @@ def _still_growing(head: np.ndarray, compared: np.ndarray, n_particles: float) -
     return lone | (head[layout.GROWTH] > 1.9 + 1.2 / np.sqrt(compared))
 
 
+def few_runs_factor(count: int) -> float:
+    """A variance from few runs is noisy; this widens it so that 1.96 standard errors cover 95%."""
+    return 1 + 2.5 / (count - 1)
+
+
 def with_spread(
     main: Estimates, others: Sequence[Estimates], ratio: float, at_least: np.ndarray | None = None
 ) -> Estimates:
@@ -145,8 +150,7 @@ def with_spread(
         at_least: Change only these channels, and only where their variance rises.
     """
     log_z, mean = np.array([o.log_z for o in others]), np.array([o.mean for o in others])
-    # A variance from few runs is noisy; widen it so that 1.96 standard errors still cover 95%.
-    scale = ratio / (len(others) - 1) * (1 + 2.5 / (len(others) - 1))
+    scale = ratio / (len(others) - 1) * few_runs_factor(len(others))
     # The builtin sum adds in one order whatever the shape, so a resumed run gets the same bits.
     with np.errstate(invalid="ignore"):
         log_z, mean = log_z - sum(log_z) / len(others), mean - sum(mean) / len(others)

@@ -11,7 +11,7 @@ from typing import Any
 
 import xarray as xr
 
-from moran.analyses.common.outcome import Outcome, Task, branch
+from moran.analyses.common.outcome import Outcome, Task, branch, merged_choices
 from moran.analyses.common.records import Records, with_total
 from moran.analyses.common.settings import Settings
 from moran.analyses.running.checkpoint import Checkpoint
@@ -52,7 +52,9 @@ def execute(call: str, task: Task | Records, settings: Settings) -> xr.Dataset:
         format_version=FORMAT_VERSION,
         call=call,
         seed=str(settings.seed),
-        settings=json.dumps(settings.described() | _chosen(outcomes)),
+        settings=json.dumps(
+            settings.described() | merged_choices([each.chosen for each in outcomes])
+        ),
         versions=_versions(),
         warnings=json.dumps([str(warning) for warning in warnings]),
     )
@@ -139,12 +141,3 @@ def _warnings(done: Sequence[tuple[Job, Outcome]]) -> list[Warning]:
         everywhere = sum(str(warning) == str(first) for warning in by_job.values()) == len(done)
         merged.append(first if everywhere else type(first)(f"{first} {where}"))
     return merged
-
-
-def _chosen(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """A choice on which the jobs differ becomes a list, with an entry for each."""
-    names = dict.fromkeys(name for outcome in outcomes for name in outcome.chosen)
-    lists = {name: [outcome.chosen.get(name) for outcome in outcomes] for name in names}
-    return {
-        name: each[0] if each.count(each[0]) == len(each) else each for name, each in lists.items()
-    }

@@ -40,3 +40,11 @@ Task = Callable[[Settings, np.random.SeedSequence], Outcome]
 def branch(seed: np.random.SeedSequence, *key: int) -> np.random.SeedSequence:
     """An independent seed. Unlike `spawn`, it does not depend on earlier calls."""
     return np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *key))
+
+
+def merged_choices(choices: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """What several runs chose. A setting on which they differ becomes a list, in their order."""
+    lists = {name: [each.get(name) for each in choices] for own in choices for name in own}
+    return {
+        name: each[0] if each.count(each[0]) == len(each) else each for name, each in lists.items()
+    }

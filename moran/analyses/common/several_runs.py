@@ -11,6 +11,7 @@ from discretization.functions import real_array
 from discretization.records import Dynamics
 from moran.analyses.common.execution import Outcome, branch
 from moran.analyses.common.long_run import Estimate, LongRun, Question, Target, long_run
+from moran.analyses.common.outcome import merged_choices
 from moran.analyses.common.settings import Settings
 from moran.models.feynman_kac import FeynmanKac
 
@@ -61,7 +62,5 @@ def stacked(estimates: Sequence[Estimate]) -> Estimate:
 
 
 def outcome(dataset: xr.Dataset, runs: Sequence[LongRun]) -> Outcome:
-    """A setting on which the runs differ is recorded as a list, in their order."""
-    each = {name: [run.chosen.get(name) for run in runs] for run in runs for name in run.chosen}
-    chosen = {k: v[0] if v.count(v[0]) == len(v) else v for k, v in each.items()}
+    chosen = merged_choices([run.chosen for run in runs])
     return Outcome(dataset, runs[0].parameters, [w for r in runs for w in r.warnings], chosen)

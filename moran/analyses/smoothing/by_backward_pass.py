@@ -12,6 +12,7 @@ from moran.estimators.smoothing.backward import BackwardPass, Smoothed
 from moran.estimators.smoothing.backward_step import BackwardStep
 from moran.estimators.smoothing.marginals import Marginals
 from moran.estimators.smoothing.steps import steps_around
+from moran.estimators.standard_errors import few_runs_factor
 
 SHADOW_SHARE = 64
 
@@ -50,8 +51,7 @@ def _mean_variance(job: Job, step: BackwardStep, size: int, main: Marginals) -> 
     if not sound.all() and 4 * size <= n:
         del shadow
         return _mean_variance(job, step, 4 * size, main)
-    # Widened, so that 1.96 standard errors from so few runs still cover 95%.
-    return np.where(sound, spread * size / n * (1 + 2.5 / (SHADOWS - 1)), np.nan)
+    return np.where(sound, spread * size / n * few_runs_factor(SHADOWS), np.nan)
 
 
 def _stretches(job: Job, backward: BackwardPass) -> Iterator[Smoothed]:

@@ -201,7 +201,7 @@ def _race(bench: Any, race: Any, origins: Any, start: float, now: float, end: fl
 @cache
 def _compile() -> Any:
     stretch = Path(__file__).with_name("stretch.py").read_bytes()
-    version = int(entry._fingerprint()[:15], 16) ^ crc32(stretch + repr((ARRIVED, KILLED)).encode())
+    version = entry.engine_version() ^ crc32(stretch + repr((ARRIVED, KILLED)).encode())
 
     def advance(
         bench: Any, state: Any, origins: Any, stream: Any, start: float, now: float, end: float

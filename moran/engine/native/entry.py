@@ -1,6 +1,5 @@
 """The two functions through which Python enters the compiled engine, without holding the GIL."""
 
-import hashlib
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from numba.extending import intrinsic
 
 from discretization import schedule, stages
 from moran import compiler
+from moran.compiler.caching import version_of
 from moran.compiler.lanes import integers, native
 from moran.compiler.locks import compiling
 from moran.engine.native import layout, team
@@ -52,8 +52,8 @@ def _work(e: Any, thread: int) -> None:
         epoch = team.wait_past(signals, team.EPOCH, epoch)
 
 
-def _fingerprint() -> str:
-    """Numba's cache watches one file, but also the closure of what it compiles."""
+def engine_version() -> int:
+    """Of every file that is built into the engine."""
     root = Path(compiler.__file__).parent
     sources = [
         *Path(__file__).parent.glob("*.py"),
@@ -61,12 +61,12 @@ def _fingerprint() -> str:
         *root.glob("maths/*.py"),
         *(Path(str(module.__file__)) for module in (schedule, stages)),
     ]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
+    return version_of(sources)
 
 
 @cache
 def _compile() -> Entry:
-    version = int(_fingerprint()[:15], 16)
+    version = engine_version()
 
     def lead(address: int) -> int:
         e = _engine_at(address)

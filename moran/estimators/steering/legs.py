@@ -4,7 +4,6 @@ A leg runs from one Gaussian reading to the next. Other observations and potenti
 which only makes the filter vaguer than the particles.
 """
 
-import hashlib
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ import numba
 import numpy as np
 
 from moran.compiler import kernel, lanes
+from moran.compiler.caching import version_of
 from moran.estimators.steering.advice import advise, is_sharp, pull_through
 from moran.estimators.steering.factors import (
     Array,
@@ -160,13 +160,12 @@ def _cross(w: Any, leg: int) -> None:
 @cache
 def crossing() -> Any:
     """The compiled function that takes a `Work` through all of its legs."""
-    # Numba's cache watches one file, but also the closure of what it compiles.
     sources = [
         Path(__file__).with_name(f"{name}.py")
         for name in ("advice", "factors", "linearise", "rehearsal")
     ]
     sources += [Path(str(module.__file__)) for module in (kernel, lanes)]
-    version = int(hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:15], 16)
+    version = version_of(sources)
 
     def cross_all(w: Work) -> int:
         for leg in range(len(w.bounds) - 1):
