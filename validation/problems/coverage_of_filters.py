@@ -1,7 +1,6 @@
-"""Do the error bars hold? Each problem repeats one call under default settings, over many seeds."""
+"""The error bars of filters and flows, over many seeds."""
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,40 +9,11 @@ from scipy import stats
 
 import moran
 from discretization import exact
+from validation.coverage import coverage
 from validation.findings import Bounded, problem
 
-SEEDS = 1000
-SIZES = (1_000, 10_000)
 OU = moran.Diffusion(lambda x: -x, 1.0, stats.norm(0, 0.5**0.5))
 LINEAR_OU = exact.LinearModel(-1.0, 1.0, 0.0, 0.5)
-Truths = Mapping[str, tuple[str, Any, Any]]  # label: variable, index, exact value
-
-
-def coverage(
-    name: str, call: Callable[..., xr.Dataset], truths: Truths, hard: bool = False
-) -> Iterator[Bounded]:
-    """How often 1.96 standard errors cover. In a hard case NaN will do, but never too small."""
-    for n in SIZES:
-        errors, ses = np.empty((2, SEEDS, len(truths)))
-        for seed in range(SEEDS):
-            with warnings.catch_warnings(record=True) as issued:
-                warnings.simplefilter("always")
-                result = call(n_particles=n, seed=seed)
-            for k, (variable, index, truth) in enumerate(truths.values()):
-                errors[seed, k] = result[variable].values[index] - truth
-                ses[seed, k] = result[f"{variable}_se"].values[index]
-            if np.isnan(ses[seed]).any() and not issued:
-                raise AssertionError(f"{name}: a standard error is NaN without a warning")
-        for label, error, se in zip(truths, errors.T, ses.T):
-            title, missed = f"{name}, N = {n:,}, {label}", np.abs(error) > 1.96 * se
-            withheld = float(np.isnan(se).mean())
-            if hard:
-                yield Bounded(f"{title}: covered, or NaN ({withheld:.0%})", 1 - missed.mean(), 0.92)
-            else:
-                yield Bounded(
-                    f"{title}: covered", 1 - missed.sum() / np.isfinite(se).sum(), 0.92, 0.98
-                )
-                yield Bounded(f"{title}: NaN", withheld, most=0.02)
 
 
 def filter_truths(answer: xr.Dataset, at: Any = -1) -> dict[str, tuple[str, Any, Any]]:
