@@ -2,14 +2,22 @@
 
 This is the ground floor of `moran`, in plain NumPy. Each scheme and potential is written here once:
 it runs on arrays as it stands, and `moran` traces the same function into its kernels.
+
+formulas        the form in which all of this is written, and users' functions in that form
+continuous      a continuous model as a record, and one step of it
+schemes, jumps  how that step moves: by a time-stepping scheme, or exactly from jump to jump
+staging         steps and readings laid out on a time grid, for an engine to run
+discrete        `DiscreteModel` and `discretize`
+exact           known answers
+concentration   bounds on a particle system's error
 """
 
 from discretization import exact
 from discretization.concentration import VacuousBoundWarning, concentration_bound, particles_needed
-from discretization.context import ModelError
-from discretization.discretized import discretize
+from discretization.discrete.discretized import discretize
+from discretization.discrete.model import DiscreteModel
 from discretization.exact import asymptotic_variance, exact_flow, exact_spectrum
-from discretization.model import DiscreteModel
+from discretization.formulas.context import ModelError
 
 __all__ = [
     "DiscreteModel",

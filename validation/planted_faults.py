@@ -40,19 +40,19 @@ FAULTS = {
         "tests/models/test_discretize.py",
     ),
     "dropped_half_in_sensor": Fault(
-        "discretization/observations.py",
+        "discretization/continuous/observations.py",
         "(0.5 * signal - slope)",
         "(signal - slope)",
         _problem("filters.kalman_bucy_scalar"),
     ),
     "held_row_off_by_one": Fault(
-        "discretization/records.py",
+        "discretization/continuous/records.py",
         'np.searchsorted(self.times, t, "right") - 1]',
         'np.maximum(np.searchsorted(self.times, t, "right") - 2, 0)]',
         _problem("filters.kalman_bucy_scalar"),
     ),
     "wall_read_a_step_early": Fault(
-        "discretization/step.py",
+        "discretization/continuous/step.py",
         "distances(following, end)",
         "distances(following, context)",
         "tests/models/test_walls.py",
@@ -64,13 +64,13 @@ FAULTS = {
         "tests/models/test_clock_of_a_step.py",
     ),
     "missing_gaussian_constant": Fault(
-        "discretization/gaussian.py",
+        "discretization/formulas/gaussian.py",
         "return whitened, constants + np.sum(np.log(np.diag(root)))",
         "return whitened, np.sum(np.log(np.diag(root)))",
         "tests/calls/test_real_data.py",
     ),
     "wrong_bridge_constant": Fault(
-        "discretization/step.py",
+        "discretization/continuous/step.py",
         "before * after * (-2 / dt)",
         "before * after * (-1 / dt)",
         "tests/models/test_walls.py",

@@ -7,10 +7,14 @@ at every step. They do not cover weighted or systematic selection, or time-step 
 guarantees, not error bars: even the sharpest is about one and a half times the true quantile.
 """
 
-from .bounds import VacuousBoundWarning, concentration_bound, particles_needed
-from .constants import general_constants, sharp_constants
-from .inequalities import Constants
-from .mixing import Mixing
+from discretization.concentration.bounds import (
+    VacuousBoundWarning,
+    concentration_bound,
+    particles_needed,
+)
+from discretization.concentration.constants import general_constants, sharp_constants
+from discretization.concentration.inequalities import Constants
+from discretization.concentration.mixing import Mixing
 
 __all__ = [
     "Constants",

@@ -7,10 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from ..matrices import FiniteModel, check_whole_number, finite_array, matrices_of, state_values
-from .constants import MAX_STATES_FOR_INDICATORS, general_constants, sharp_constants
-from .inequalities import deviation
-from .mixing import checked_mixing, mixing_candidates, uniform_constants
+from discretization.concentration.constants import (
+    MAX_STATES_FOR_INDICATORS,
+    general_constants,
+    sharp_constants,
+)
+from discretization.concentration.inequalities import deviation
+from discretization.concentration.mixing import checked_mixing, mixing_candidates, uniform_constants
+from discretization.discrete.matrices import (
+    FiniteModel,
+    check_whole_number,
+    finite_array,
+    matrices_of,
+    state_values,
+)
 
 INEQUALITIES = ("bennett", "hoeffding", "bernstein", "uniform")
 

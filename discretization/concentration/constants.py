@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..matrices import Array, FiniteModel, Matrices, matrices_of, state_values
-from .inequalities import Constants
+from discretization.concentration.inequalities import Constants
+from discretization.discrete.matrices import Array, FiniteModel, Matrices, matrices_of, state_values
 
 MAX_STATES_FOR_INDICATORS = 16
 

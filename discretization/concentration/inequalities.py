@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..matrices import Array
+from discretization.discrete.matrices import Array
 
 
 class Constants(NamedTuple):

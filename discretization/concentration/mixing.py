@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..matrices import Array, Matrices, check_whole_number, finite_array
-from .constants import require_positive
-from .inequalities import Constants
+from discretization.concentration.constants import require_positive
+from discretization.concentration.inequalities import Constants
+from discretization.discrete.matrices import Array, Matrices, check_whole_number, finite_array
 
 LONGEST_LAG = 10**6
 

@@ -6,21 +6,26 @@ would: its gap to a particle estimate is Monte Carlo error, and its gap to the r
 `dt` is time-step bias.
 """
 
-from .chain_filters import chain_filter, chain_smoother, markov_modulated_poisson, wonham
-from .chains import chain_flow, chain_spectrum
-from .continuous_sensor import benes, euler_kalman, kalman_bucy
-from .flow import exact_flow, path_expectation, smoothed_marginals
-from .fluctuations import (
+from discretization.exact.chain_filters import (
+    chain_filter,
+    chain_smoother,
+    markov_modulated_poisson,
+    wonham,
+)
+from discretization.exact.chains import chain_flow, chain_spectrum
+from discretization.exact.continuous_sensor import benes, euler_kalman, kalman_bucy
+from discretization.exact.flow import exact_flow, path_expectation, smoothed_marginals
+from discretization.exact.fluctuations import (
     asymptotic_bias,
     asymptotic_log_z_variance,
     asymptotic_pair_covariance,
     asymptotic_variance,
     mckean_marginal,
 )
-from .linear_model import LinearModel
-from .ornstein_uhlenbeck import ou_eigenvalue, ou_flow, ou_semigroup
-from .readings import kalman, kalman_smoother
-from .spectrum import DegenerateSpectrumWarning, exact_spectrum
+from discretization.exact.linear_model import LinearModel
+from discretization.exact.ornstein_uhlenbeck import ou_eigenvalue, ou_flow, ou_semigroup
+from discretization.exact.readings import kalman, kalman_smoother
+from discretization.exact.spectrum import DegenerateSpectrumWarning, exact_spectrum
 
 __all__ = [
     "DegenerateSpectrumWarning",

@@ -13,11 +13,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..matrices import Array, finite_array, refuse_entries, state_values
-from .chains import chain_kernel, checked_chain
-from .finite_kernel import FiniteKernel, joint_given_later, log_of, reweighted
-from .flow import labelled_laws
-from .series import (
+from discretization.discrete.matrices import Array, finite_array, refuse_entries, state_values
+from discretization.exact.chains import chain_kernel, checked_chain
+from discretization.exact.finite_kernel import FiniteKernel, joint_given_later, log_of, reweighted
+from discretization.exact.flow import labelled_laws
+from discretization.exact.series import (
     check_dt,
     checked_times,
     noise_covariance,

@@ -7,11 +7,18 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..matrices import SUM_TOLERANCE, Array, checked_law, finite_array, refuse_entries, state_values
-from .finite_kernel import FiniteKernel
-from .flow import labelled_laws
-from .series import check_dt, checked_times, count_steps
-from .spectrum import labelled_spectrum, top_eigenvectors
+from discretization.discrete.matrices import (
+    SUM_TOLERANCE,
+    Array,
+    checked_law,
+    finite_array,
+    refuse_entries,
+    state_values,
+)
+from discretization.exact.finite_kernel import FiniteKernel
+from discretization.exact.flow import labelled_laws
+from discretization.exact.series import check_dt, checked_times, count_steps
+from discretization.exact.spectrum import labelled_spectrum, top_eigenvectors
 
 # Every reference here multiplies dense matrices.
 MAX_STATES = 4096

@@ -12,9 +12,15 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from .gaussian_kernel import kernel_over
-from .linear_model import LinearModel, require_linear
-from .series import check_dt, noise_covariance, number, read_record, with_likelihood
+from discretization.exact.gaussian_kernel import kernel_over
+from discretization.exact.linear_model import LinearModel, require_linear
+from discretization.exact.series import (
+    check_dt,
+    noise_covariance,
+    number,
+    read_record,
+    with_likelihood,
+)
 
 
 def kalman_bucy(

@@ -10,8 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..matrices import Array, FiniteModel, Matrices, finite_array, matrices_of, state_values
-from .finite_kernel import joint_given_later, log_of, nan_if_extinct, reweighted
+from discretization.discrete.matrices import (
+    Array,
+    FiniteModel,
+    Matrices,
+    finite_array,
+    matrices_of,
+    state_values,
+)
+from discretization.exact.finite_kernel import joint_given_later, log_of, nan_if_extinct, reweighted
 
 
 class Flow(NamedTuple):

@@ -15,9 +15,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..matrices import Array, FiniteModel, Matrices, check_whole_number, matrices_of, state_values
-from .flow import Flow, surviving_flow
-from .series import number
+from discretization.discrete.matrices import (
+    Array,
+    FiniteModel,
+    Matrices,
+    check_whole_number,
+    matrices_of,
+    state_values,
+)
+from discretization.exact.flow import Flow, surviving_flow
+from discretization.exact.series import number
 
 
 def asymptotic_variance(

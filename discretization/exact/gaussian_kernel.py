@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..matrices import Array
-from .series import check_dt, count_steps
+from discretization.discrete.matrices import Array
+from discretization.exact.series import check_dt, count_steps
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..matrices import Array, finite_array
-from .series import square_of
+from discretization.discrete.matrices import Array, finite_array
+from discretization.exact.series import square_of
 
 
 @dataclass(frozen=True, eq=False, init=False)

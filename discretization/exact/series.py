@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..matrices import Array, finite_array, refuse_entries
+from discretization.discrete.matrices import Array, finite_array, refuse_entries
 
 # A gap that rounding has left just above a whole number of steps takes no extra step.
 ROUNDING_SLACK = 1e-9

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from discretization.context import Context, Value
+from discretization.formulas.context import Context, Value
 from discretization.jumps.reactions import Menu, Reactions
 
 MOST_NEIGHBOURS = 256  # of one state, where each jump has to be a reaction of its own

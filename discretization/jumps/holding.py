@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from discretization.context import Context, Value
+from discretization.formulas.context import Context, Value
 
 TOLERANCE = 1e-9  # of one panel: relative, and in the hazard absolute
 NEGLIGIBLE = 1e-12  # an error in an integral, however small the integral is

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from discretization.context import Context, Field, StateSpace, Value
-from discretization.functions import ModelFunction, real_array
-from discretization.initial import Initial
-from discretization.law import Law
+from discretization.formulas.context import Context, Field, StateSpace, Value
+from discretization.formulas.functions import ModelFunction, real_array
+from discretization.formulas.initial import Initial
+from discretization.formulas.law import Law
 
 # The log-weight of each jump, given the state and what each jump would add to it.
 Tilt = Callable[[Value, Callable[[], Value], Context], Value]

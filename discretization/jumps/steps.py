@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
+from discretization.continuous.records import Dynamics, Observed
+from discretization.continuous.step import Step
+from discretization.formulas.context import Context, Field, Value
 from discretization.jumps.reactions import guided
 from discretization.jumps.walk import Alarm, AtJump, Walk, Walked
-from discretization.records import Dynamics, Observed
 from discretization.schemes import Scheme
-from discretization.step import Step
 
 ALARM = object()  # `context.values[ALARM]` is an `Alarm` that stops every walk in the stage
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
+from discretization.formulas.context import Context, Field, Value
 from discretization.jumps import holding
 from discretization.jumps.reactions import Menu, Source
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 import xarray as xr
 
-from discretization.stages import Staging
+from discretization.staging.stages import Staging
 from moran.analyses.common.execution import Outcome, branch, execute
 from moran.analyses.common.long_run import DECAY, TIME_LIMIT, LongRun, Question, Target, long_run
 from moran.analyses.common.long_run.preparation import TIMELINE, regridded

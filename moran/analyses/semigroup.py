@@ -9,8 +9,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from discretization import ModelError
-from discretization.functions import ModelFunction, real_array
-from discretization.initial import Initial
+from discretization.formulas.functions import ModelFunction, real_array
+from discretization.formulas.initial import Initial
 from moran.analyses.common.execution import Outcome, branch, execute
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.problem import Problem, check_model, output_times

@@ -8,10 +8,10 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
+from discretization.continuous.records import Observed
+from discretization.formulas.path_sums import Term
 from discretization.jumps.steps import JumpStep
-from discretization.path_sums import Term
-from discretization.records import Observed
-from discretization.stages import Staging
+from discretization.staging.stages import Staging
 from moran.analyses.common.execution import Outcome, branch, execute
 from moran.analyses.common.filtering import check_observation
 from moran.analyses.common.flow import Flow, plain_warning

@@ -14,7 +14,7 @@ import numba
 
 ROOT = Path(__file__).parents[2]
 BUILT_IN = (
-    "discretization/path_sums.py",
+    "discretization/formulas/path_sums.py",
     "moran/compiler/caching.py",
     "moran/compiler/kernel.py",
     "moran/compiler/lanes.py",

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from discretization.context import Value
+from discretization.formulas.context import Value
 from discretization.jumps.pace import Pace
 from discretization.jumps.steps import JumpStep
-from discretization.stages import Staging
+from discretization.staging.stages import Staging
 from moran.compiler.kernel import LANES
 from moran.compiler.staging.context import TracedContext
 from moran.compiler.staging.tracer import Tracer, inputs

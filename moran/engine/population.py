@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from discretization.schedule import WINDOW
+from discretization.staging.schedule import WINDOW
 from moran.compiler.kernel import LANES
 from moran.compiler.lanes import TILE
 from moran.compiler.streams import STREAM_SIZE, new_streams

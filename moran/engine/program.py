@@ -12,11 +12,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from discretization.context import Field, Value
-from discretization.detours import Steered
-from discretization.path_sums import PARTNERS, Predecessor, Term, backward_average
-from discretization.schedule import AVERAGE, REPORT, Item, Schedule
-from discretization.stages import NOT_AT_ALL, SILENTLY, SUDDENLY, Stage, Staging, Visits
+from discretization.formulas.context import Field, Value
+from discretization.formulas.path_sums import PARTNERS, Predecessor, Term, backward_average
+from discretization.staging.detours import Steered
+from discretization.staging.schedule import AVERAGE, REPORT, Item, Schedule
+from discretization.staging.stages import NOT_AT_ALL, SILENTLY, SUDDENLY, Stage, Staging, Visits
 from moran.compiler.graph import ZERO, Node, in_order, input_node, substitute
 from moran.compiler.kernel import Kernel, Noise, Update, compile_update
 from moran.compiler.staging.context import TracedContext, shaped

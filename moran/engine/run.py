@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from discretization.context import ModelError
-from discretization.law import Law
-from discretization.schedule import REPORT, Schedule, Window
+from discretization.formulas.context import ModelError
+from discretization.formulas.law import Law
+from discretization.staging.schedule import REPORT, Schedule, Window
 from moran.compiler.interpreter import evaluate
 from moran.compiler.kernel import LANES, Update
 from moran.compiler.staging.plain_calls import current_law

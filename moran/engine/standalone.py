@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import ModelError
+from discretization.formulas.context import ModelError
 from moran.compiler.graph import in_order
 from moran.compiler.interpreter import evaluate
 from moran.compiler.kernel import LANES, compile_update

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from discretization.stages import Staging
+from discretization.staging.stages import Staging
 
 FORMAT_VERSION = 1  # of a result's variables and attributes, and of the `state` that it may keep
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from discretization import gaussian
-from discretization.context import Context, Field, Value
+from discretization.formulas import gaussian
+from discretization.formulas.context import Context, Field, Value
 from moran.compiler.derivatives import forward
 from moran.compiler.graph import ZERO, Node, substitute, symbol
 from moran.compiler.staging.context import real_nodes, shaped

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from discretization.context import Value
+from discretization.formulas.context import Value
 from moran.compiler.graph import Node
 from moran.compiler.tracing import unwrap
 from moran.io.series import Series

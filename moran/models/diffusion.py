@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from discretization import gaussian
-from discretization.context import Context, Value
-from discretization.functions import ModelFunction
-from discretization.initial import Initial
-from discretization.records import Dynamics
+from discretization.continuous.records import Dynamics
+from discretization.formulas import gaussian
+from discretization.formulas.context import Context, Value
+from discretization.formulas.functions import ModelFunction
+from discretization.formulas.initial import Initial
 from moran.models.calculus import ito_drift
 from moran.models.names import checked_names
 from moran.models.reactions import with_reactions

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from discretization.context import Context, Value
+from discretization.continuous.records import Held, Observed
+from discretization.formulas.context import Context, Value
 from discretization.jumps.reactions import Rates
-from discretization.records import Held, Observed
 from moran.io.series import Series, read_events
 from moran.io.stamps import as_stamps
 from moran.io.timeline import Timeline

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, Field, StateSpace, Value
-from discretization.functions import parameter_values
-from discretization.initial import Initial
-from discretization.records import Dynamics, Trial
+from discretization.continuous.records import Dynamics, Trial
+from discretization.formulas.context import Context, Field, StateSpace, Value
+from discretization.formulas.functions import parameter_values
+from discretization.formulas.initial import Initial
 
 
 @dataclass(frozen=True)

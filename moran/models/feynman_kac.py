@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from discretization.functions import ModelFunction
-from discretization.records import Dynamics, StatedModel
+from discretization.continuous.records import Dynamics, StatedModel
+from discretization.formulas.functions import ModelFunction
 from moran.models.guide import with_guide
 from moran.models.poles import review_poles
 from moran.models.reactions import with_tilt

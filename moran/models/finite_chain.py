@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, Value
-from discretization.finite import cumulative_table, draw_index
-from discretization.functions import ModelFunction, real_array
-from discretization.initial import Initial
+from discretization.continuous.records import Dynamics
+from discretization.discrete.finite import cumulative_table, draw_index
+from discretization.discrete.matrices import SUM_TOLERANCE, checked_law
+from discretization.formulas.context import Context, Value
+from discretization.formulas.functions import ModelFunction, real_array
+from discretization.formulas.initial import Initial
 from discretization.jumps.chain import Chain
 from discretization.jumps.reactions import Reactions
-from discretization.matrices import SUM_TOLERANCE, checked_law
-from discretization.records import Dynamics
 from moran.models.reactions import only_jumps
 
 MOST_STATES_OF_A_FUNCTION = 64

@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from discretization import gaussian
-from discretization.context import Context, Field, Value
-from discretization.functions import ModelFunction
-from discretization.records import Dynamics, Trial
+from discretization.continuous.records import Dynamics, Trial
+from discretization.formulas import gaussian
+from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.functions import ModelFunction
 from moran.compiler.derivatives import gradient, value_and_gradient
 from moran.compiler.graph import ZERO
 from moran.compiler.staging.context import real_nodes

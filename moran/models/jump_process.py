@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from discretization.initial import Initial
-from discretization.records import Dynamics
+from discretization.continuous.records import Dynamics
+from discretization.formulas.initial import Initial
 from moran.models.names import checked_names
 from moran.models.reactions import only_jumps, stated_reactions
 

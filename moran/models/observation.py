@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
-from discretization.functions import ModelFunction
-from discretization.records import Observed
+from discretization.continuous.records import Observed
+from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.functions import ModelFunction
 from moran.io.series import Series, read_series
 from moran.io.timeline import Timeline
 

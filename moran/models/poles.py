@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from discretization.context import Value
-from discretization.records import Dynamics, Trial
+from discretization.continuous.records import Dynamics, Trial
+from discretization.formulas.context import Value
 from moran.compiler.derivatives import NotDifferentiable, gradient
 from moran.compiler.graph import Node, input_node, substitute
 from moran.compiler.interpreter import evaluate

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
-from discretization.functions import ModelFunction
-from discretization.initial import Initial
+from discretization.continuous.records import Dynamics
+from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.functions import ModelFunction
+from discretization.formulas.initial import Initial
 from discretization.jumps.chain import Chain
 from discretization.jumps.reactions import Jumps, Rates, Reactions, Source
-from discretization.records import Dynamics
 from moran.compiler.graph import in_order, symbol
 from moran.compiler.staging.context import TracedContext, real_nodes, shaped
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from discretization import gaussian
-from discretization.context import Context, Field, Value
-from discretization.functions import ModelFunction
-from discretization.observations import reading_log_density
-from discretization.records import Observed
+from discretization.continuous.observations import reading_log_density
+from discretization.continuous.records import Observed
+from discretization.formulas import gaussian
+from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.functions import ModelFunction
 from moran.io.series import Series
 from moran.io.timeline import Timeline
 from moran.models.columns import order_check

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from discretization.context import Value
-from discretization.records import Dynamics, Trial
+from discretization.continuous.records import Dynamics, Trial
+from discretization.formulas.context import Value
 from moran.compiler.graph import Node, in_order
 from moran.compiler.staging.context import real_nodes
 from moran.compiler.staging.derived import sketch

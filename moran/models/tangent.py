@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from discretization.context import Context, Value
-from discretization.records import Dynamics
+from discretization.continuous.records import Dynamics
+from discretization.formulas.context import Context, Value
 from moran.compiler.derivatives import jacobian, jvp
 from moran.compiler.graph import ZERO
 from moran.compiler.staging.context import real_nodes, shaped

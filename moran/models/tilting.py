@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from discretization import gaussian
-from discretization.context import Context, Field, Value
-from discretization.functions import ModelFunction
-from discretization.records import Dynamics
+from discretization.continuous.records import Dynamics
+from discretization.formulas import gaussian
+from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.functions import ModelFunction
 from moran.compiler.staging.context import real_nodes
 from moran.compiler.staging.derived import derived
 from moran.models.calculus import Point, dot, sparse_columns, total

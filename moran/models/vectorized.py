@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from discretization.functions import Vectorized
+from discretization.formulas.functions import Vectorized
 
 
 def vectorized(function: Callable[..., Any]) -> Callable[..., Any]:

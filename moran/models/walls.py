@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
-from discretization.functions import ModelFunction
-from discretization.records import Dynamics, Trial
+from discretization.continuous.records import Dynamics, Trial
+from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.functions import ModelFunction
 from moran.compiler.derivatives import NotDifferentiable, gradient
 from moran.compiler.graph import ZERO, Node, apply, select
 from moran.compiler.staging.context import real_nodes

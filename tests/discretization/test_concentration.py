@@ -16,8 +16,8 @@ from discretization.concentration import (
     sharp_constants,
 )
 from discretization.concentration.inequalities import bennett_inverse, chi_square_inverse
+from discretization.discrete.matrices import Matrices
 from discretization.exact import exact_flow
-from discretization.matrices import Matrices
 
 
 def finite(*arrays):

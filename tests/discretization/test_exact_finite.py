@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from discretization import exact
-from discretization.matrices import Matrices
+from discretization.discrete.matrices import Matrices
 
 
 def finite(*arrays):

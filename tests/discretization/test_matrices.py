@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from discretization.matrices import Matrices, matrices_of
+from discretization.discrete.matrices import Matrices, matrices_of
 
 START = [0.5, 0.5]
 MOVE = [[0.9, 0.1], [0.4, 0.6]]

@@ -11,7 +11,7 @@ from scipy import stats
 
 import moran
 from discretization import DiscreteModel, exact
-from discretization.grid import Grid
+from discretization.staging.grid import Grid
 from moran.analyses.smoothing import by_ancestors
 from moran.estimators.smoothing.dependence import dependence
 from moran.estimators.smoothing.steps import steps_around, steps_by

@@ -10,7 +10,7 @@ from scipy import linalg, stats
 
 import moran
 from discretization import discretize
-from discretization.context import Context
+from discretization.formulas.context import Context
 from moran.warnings import ReliabilityWarning
 from validation.transfer import step_eigenvalue
 

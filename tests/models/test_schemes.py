@@ -11,7 +11,7 @@ from scipy.signal import convolve
 
 import moran
 from discretization import ModelError, discretize
-from discretization.context import Context, StateSpace
+from discretization.formulas.context import Context, StateSpace
 
 RUN = {"seed": 1, "threads": 1}
 SCHEMES = ["euler", "weak2"]

@@ -8,7 +8,7 @@ from scipy import stats
 
 import moran
 from discretization import discretize
-from discretization.context import Context
+from discretization.formulas.context import Context
 from moran.warnings import ReliabilityWarning
 
 RUN = {"seed": 1, "threads": 1, "n_particles": 50_000}

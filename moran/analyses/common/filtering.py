@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from discretization.functions import ModelFunction
-from discretization.grid import distinct
-from discretization.stages import Staging
+from discretization.formulas.functions import ModelFunction
+from discretization.staging.grid import distinct
+from discretization.staging.stages import Staging
 from moran.analyses.common.problem import (
     Problem,
     check_model,

@@ -8,7 +8,7 @@ from time import monotonic
 
 import numpy as np
 
-from discretization.detours import Steered
+from discretization.staging.detours import Steered
 from moran.analyses.common.filtering import Filtering
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.outcome import branch

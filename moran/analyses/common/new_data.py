@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretization.records import Observed
+from discretization.continuous.records import Observed
 from moran.analyses.common.filtering import Filtering
 from moran.analyses.common.resuming import Earlier
 from moran.io.series import Series, read_series

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from discretization import DiscreteModel, discretize
-from discretization.functions import ModelFunction
-from discretization.grid import distinct
-from discretization.initial import Initial
+from discretization.continuous.records import Held, Observed
+from discretization.discrete.model import Occasion
+from discretization.formulas.functions import ModelFunction
+from discretization.formulas.initial import Initial
 from discretization.jumps.pace import PacedGrid
-from discretization.model import Occasion
-from discretization.records import Held, Observed
-from discretization.stages import Staging, reading_visits
+from discretization.staging.grid import distinct
+from discretization.staging.stages import Staging, reading_visits
 from moran.analyses.common.settings import Settings
 from moran.engine.pilot import pace_of
 from moran.io.series import read_inputs

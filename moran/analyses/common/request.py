@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from discretization.functions import ModelFunction, real_array
-from discretization.stages import Staging
+from discretization.formulas.functions import ModelFunction, real_array
+from discretization.staging.stages import Staging
 from moran.engine.program import Outputs
 
 # fmt: off

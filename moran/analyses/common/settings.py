@@ -13,8 +13,8 @@ from typing import Any, TypedDict
 import numpy as np
 import psutil
 
-from discretization.grid import checked_step
 from discretization.schemes import scheme_named
+from discretization.staging.grid import checked_step
 from moran.analyses.running.monitor import Monitor
 from moran.selection import Rule, WeightedMoran, rule_from
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from discretization.functions import real_array
-from discretization.records import Dynamics
+from discretization.continuous.records import Dynamics
+from discretization.formulas.functions import real_array
 from moran.analyses.common.execution import Outcome, branch
 from moran.analyses.common.long_run import Estimate, LongRun, Question, Target, long_run
 from moran.analyses.common.outcome import merged_choices

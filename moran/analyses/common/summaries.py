@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from discretization.grid import distinct
-from discretization.stages import Staging
+from discretization.staging.grid import distinct
+from discretization.staging.stages import Staging
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.outcome import branch
 from moran.analyses.common.request import Request

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from discretization import DiscreteModel
-from discretization.context import Context, Field, Value
+from discretization.continuous.records import Trial
+from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.path_sums import Term
 from discretization.jumps.steps import JumpStep
-from discretization.path_sums import Term
-from discretization.records import Trial
-from discretization.stages import Staging
+from discretization.staging.stages import Staging
 from moran.compiler.derivatives import jvp
 from moran.compiler.staging.context import real_nodes
 from moran.compiler.staging.derived import sketch

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, Value
-from discretization.functions import ModelFunction, Vectorized
+from discretization.formulas.context import Context, Value
+from discretization.formulas.functions import ModelFunction, Vectorized
 from moran.compiler import tracing
 from moran.compiler.graph import Check, Node, apply, select
 from moran.compiler.staging.plain_calls import plain_call

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
-from discretization.law import Law
-from discretization.records import Trial
+from discretization.continuous.records import Trial
+from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.law import Law
 from moran.compiler.derivatives import NotDifferentiable
 from moran.compiler.graph import Node, constant, symbol
 from moran.compiler.interpreter import evaluate

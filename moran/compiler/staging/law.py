@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import StateSpace
-from discretization.law import CAPTURED_STATE
+from discretization.formulas.context import StateSpace
+from discretization.formulas.law import CAPTURED_STATE
 from moran.compiler.graph import Node, in_order, input_node, substitute, symbol
 from moran.compiler.staging.context import real_nodes, shaped
 from moran.compiler.tracing import Refusal, trace_call, unwrap, wrap

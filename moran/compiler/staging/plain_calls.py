@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import StateSpace, Value
-from discretization.functions import ModelFunction, Vectorized, real_array
-from discretization.law import Law
+from discretization.formulas.context import StateSpace, Value
+from discretization.formulas.functions import ModelFunction, Vectorized, real_array
+from discretization.formulas.law import Law
 from moran.compiler.graph import Node, opaque
 from moran.compiler.tracing import as_real, guard, is_traced, unwrap, wrap
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Value
-from discretization.law import Law
-from discretization.schedule import CLOCK_SIZE, Schedule
-from discretization.stages import Staging
+from discretization.formulas.context import Value
+from discretization.formulas.law import Law
+from discretization.staging.schedule import CLOCK_SIZE, Schedule
+from discretization.staging.stages import Staging
 from moran.compiler.draws import TracedGenerator
 from moran.compiler.graph import Node, in_order, input_node, substitute
 from moran.compiler.interpreter import evaluate

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import StateSpace, Value
-from discretization.functions import ModelFunction
+from discretization.formulas.context import StateSpace, Value
+from discretization.formulas.functions import ModelFunction
 from moran.compiler.graph import Node
 from moran.compiler.staging.plain_calls import Arguments
 from moran.compiler.tracing import guard, unwrap

@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from discretization.context import Context, Value
+from discretization.formulas.context import Context, Value
 from discretization.jumps.steps import JumpStep
 from discretization.jumps.walk import Alarm
 from moran.compiler.kernel import LANES

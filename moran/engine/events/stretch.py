@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, Value
+from discretization.formulas.context import Context, Value
 from discretization.jumps.steps import ALARM, JumpStep
 from discretization.jumps.walk import KILLED, Alarm
 from moran.compiler.staging.context import TracedContext

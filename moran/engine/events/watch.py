@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
+from discretization.formulas.context import Context, Field, Value
 from discretization.jumps.walk import RANG
 from moran.compiler.kernel import LANES
 from moran.engine.events.stretch import Extra, stretch_of

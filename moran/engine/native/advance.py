@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from discretization.schedule import AVERAGE, REPORT
+from discretization.staging.schedule import AVERAGE, REPORT
 from moran.compiler.kernel import LANES
 from moran.compiler.lanes import TILE, call_kernel, integers, load, native, reals, store, words
 from moran.compiler.streams import STREAM_SIZE, fill, fill_words

@@ -8,7 +8,7 @@ import numba
 from numba import types
 from numba.extending import intrinsic
 
-from discretization import schedule, stages
+from discretization.staging import schedule, stages
 from moran import compiler
 from moran.compiler.caching import version_of
 from moran.compiler.lanes import integers, native

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from discretization.schedule import AVERAGE, REPORT
-from discretization.stages import GRADUALLY, SUDDENLY
+from discretization.staging.schedule import AVERAGE, REPORT
+from discretization.staging.stages import GRADUALLY, SUDDENLY
 from moran.compiler.lanes import integers, native, reals
 from moran.engine.native import layout
 from moran.engine.native.advance import draw_noise

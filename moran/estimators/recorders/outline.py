@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import xarray as xr
 
-from discretization.stages import Staging
+from discretization.staging.stages import Staging
 from moran.engine.program import Moment, Program
 from moran.engine.run import Batch, Recorder
 from moran.estimators.weights import normalised

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, Value
-from discretization.law import Law
-from discretization.path_sums import PARTNERS
-from discretization.schedule import Schedule
+from discretization.formulas.context import Context, Value
+from discretization.formulas.law import Law
+from discretization.formulas.path_sums import PARTNERS
+from discretization.staging.schedule import Schedule
 from moran.compiler.interpreter import evaluate
 from moran.compiler.kernel import LANES
 from moran.compiler.lanes import call_kernel

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from discretization.grid import SLACK, Grid
-from discretization.stages import Staging
+from discretization.staging.grid import SLACK, Grid
+from discretization.staging.stages import Staging
 
 
 def steps_by(grid: Grid, times: np.ndarray) -> np.ndarray:

@@ -16,9 +16,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from discretization.detours import Steered
-from discretization.records import Observed
-from discretization.stages import Staging
+from discretization.continuous.records import Observed
+from discretization.staging.detours import Steered
+from discretization.staging.stages import Staging
 from moran.estimators.steering.planning import memento_from, plan
 from moran.estimators.steering.probes import probes_of
 from moran.estimators.steering.start import start_of

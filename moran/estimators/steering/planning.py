@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from discretization.context import Context
-from discretization.schedule import Schedule
-from discretization.stages import Staging
+from discretization.formulas.context import Context
+from discretization.staging.schedule import Schedule
+from discretization.staging.stages import Staging
 from moran.compiler.kernel import LANES
 from moran.estimators.steering.advice import MOST_LEGS
 from moran.estimators.steering.aims import MEDIAN_WORD, Aims

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, Value
-from discretization.stages import Staging
+from discretization.formulas.context import Context, Value
+from discretization.staging.stages import Staging
 from moran.compiler.graph import Node, in_order, rebuild
 from moran.compiler.kernel import Kernel, Noise, Update, compile_update
 from moran.compiler.staging.tracer import Formula, Tracer

@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
-from discretization.stages import Staging
+from discretization.formulas.context import Context, Field, Value
+from discretization.staging.stages import Staging
 from moran.compiler.graph import in_order, input_node
 from moran.compiler.interpreter import evaluate
 from moran.compiler.staging.tracer import Tracer

@@ -19,9 +19,9 @@ from itertools import islice
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
-from discretization.detours import Detour
-from discretization.stages import SILENTLY, SUDDENLY, Stage, Staging, Visits
+from discretization.formulas.context import Context, Field, Value
+from discretization.staging.detours import Detour
+from discretization.staging.stages import SILENTLY, SUDDENLY, Stage, Staging, Visits
 from moran.compiler.derivatives import NotDifferentiable, forward
 from moran.compiler.graph import (
     ONE,

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from discretization import ModelError
-from discretization.context import Context, Value
-from discretization.step import Step
+from discretization.continuous.step import Step
+from discretization.formulas.context import Context, Value
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.long_run.preparation import TIMELINE, retimed
 from moran.analyses.common.long_run.survey import Survey

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
-from discretization.grid import Grid
+from discretization.formulas.context import Context, Field, Value
 from discretization.jumps.pace import PacedGrid
-from discretization.stages import Stage, Staging
+from discretization.staging.grid import Grid
+from discretization.staging.stages import Stage, Staging
 from moran.analyses.common.long_run.records import Question
 from moran.analyses.common.problem import Problem
 from moran.analyses.common.settings import Settings

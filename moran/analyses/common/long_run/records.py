@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Field
-from discretization.functions import ModelFunction
-from discretization.path_sums import Term
-from discretization.stages import Staging
+from discretization.formulas.context import Field
+from discretization.formulas.functions import ModelFunction
+from discretization.formulas.path_sums import Term
+from discretization.staging.stages import Staging
 from moran.analyses.common.problem import end_time
 from moran.analyses.common.settings import Settings
 from moran.io.timeline import Timeline

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, StateSpace, Value
-from discretization.discretized import Discretized
-from discretization.step import Step
+from discretization.continuous.step import Step
+from discretization.discrete.discretized import Discretized
+from discretization.formulas.context import Context, StateSpace, Value
 
 DEAD = -1e100  # stands for a log-weight of -inf, since a state and its square must be finite
 

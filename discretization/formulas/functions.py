@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from discretization.context import Context, StateSpace, Value
+from discretization.formulas.context import Context, StateSpace, Value
 
 SPECIAL = ("t", "rng", "law", "following")
 LIBRARIES = ("numpy", "scipy", "math", "builtins", "_operator")

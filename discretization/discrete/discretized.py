@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, StateSpace, Value
-from discretization.functions import parameter_values
-from discretization.grid import checked_step
+from discretization.continuous.records import StatedModel, StatedObservation
+from discretization.continuous.step import Step
+from discretization.discrete.model import DiscreteModel, Occasion
+from discretization.formulas.context import Context, StateSpace, Value
+from discretization.formulas.functions import parameter_values
 from discretization.jumps.steps import step_for
-from discretization.model import DiscreteModel, Occasion
-from discretization.records import StatedModel, StatedObservation
 from discretization.schemes import scheme_named
-from discretization.stages import GRADUALLY, NOT_AT_ALL, Stage, Staging, reading_visits
-from discretization.step import Step
+from discretization.staging.grid import checked_step
+from discretization.staging.stages import GRADUALLY, NOT_AT_ALL, Stage, Staging, reading_visits
 
 
 def discretize(
@@ -50,7 +50,7 @@ def discretize(
         the weight of a step depends on its whole path; X_n then ends in one more component, the
         log-weight of the step that led to it.
     """
-    from discretization.carried import Carried
+    from discretization.discrete.carried import Carried
 
     if not hasattr(model, "lower") or isinstance(model, str):
         raise TypeError(f"model must be a process or a FeynmanKac model, but is {model!r}")

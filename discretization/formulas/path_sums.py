@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from discretization.context import Context, Value
+from discretization.formulas.context import Context, Value
 
 Term = Callable[[Value, Value, Context], Value]  # of (x, following, context)
 PARTNERS = 2

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from discretization.context import Context, Value
-from discretization.initial import Initial
-from discretization.matrices import Matrices
-from discretization.model import DiscreteModel
+from discretization.discrete.matrices import Matrices
+from discretization.discrete.model import DiscreteModel
+from discretization.formulas.context import Context, Value
+from discretization.formulas.initial import Initial
 
 
 def cumulative_table(probabilities: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from discretization.context import Context, Value
+from discretization.formulas.context import Context, Value
 
 LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import StateSpace
+from discretization.formulas.context import StateSpace
 
 MOST_VERSIONS = 32  # of one function in a step; with more, it must differ from particle to particle
 CAPTURED_STATE = (

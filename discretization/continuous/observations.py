@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from discretization import gaussian
-from discretization.context import Value
+from discretization.formulas import gaussian
+from discretization.formulas.context import Value
 
 
 def sensor_potential(signal: Value, slope: Value, noise: Value, present: Value = None) -> Value:

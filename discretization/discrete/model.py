@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from discretization.context import Context, StateSpace, Value
-from discretization.functions import ModelFunction, parameter_values
-from discretization.grid import Grid
-from discretization.initial import Initial
-from discretization.law import Law
-from discretization.matrices import Matrices
-from discretization.records import Held, Observed
-from discretization.stages import NOT_AT_ALL, SUDDENLY, Stage, Staging, reading_visits
+from discretization.continuous.records import Held, Observed
+from discretization.discrete.matrices import Matrices
+from discretization.formulas.context import Context, StateSpace, Value
+from discretization.formulas.functions import ModelFunction, parameter_values
+from discretization.formulas.initial import Initial
+from discretization.formulas.law import Law
+from discretization.staging.grid import Grid
+from discretization.staging.stages import NOT_AT_ALL, SUDDENLY, Stage, Staging, reading_visits
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class DiscreteModel:
                 to X_{n+1}.
             potential: G itself, not its log: of shape (S,), or (T, S) for G_0, G_1, ...
         """
-        from discretization.finite import FiniteModel
+        from discretization.discrete.finite import FiniteModel
 
         return FiniteModel(Matrices.checked(initial, transition, potential))
 

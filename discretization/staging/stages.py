@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, StateSpace, Value
-from discretization.functions import ModelFunction
-from discretization.grid import Grid
-from discretization.initial import Initial
-from discretization.records import Held, Observed
-from discretization.step import Step
+from discretization.continuous.records import Held, Observed
+from discretization.continuous.step import Step
+from discretization.formulas.context import Context, StateSpace, Value
+from discretization.formulas.functions import ModelFunction
+from discretization.formulas.initial import Initial
+from discretization.staging.grid import Grid
 
 # How a stage changes the weights, which decides how soon they are inspected.
 NOT_AT_ALL, SILENTLY, GRADUALLY, SUDDENLY = range(4)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from discretization.grid import Grid
-from discretization.records import Held
+from discretization.continuous.records import Held
+from discretization.staging.grid import Grid
 
 # Kinds of entry that are no stage: the engine sums over the population.
 REPORT, AVERAGE = -1, -2

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from discretization.context import Context, Field, StateSpace, Value
-from discretization.functions import ModelFunction, Vectorized, real_array
+from discretization.formulas.context import Context, Field, StateSpace, Value
+from discretization.formulas.functions import ModelFunction, Vectorized, real_array
 
 
 class Initial:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from discretization.context import Context, Value
-from discretization.stages import Staging, Visits
+from discretization.formulas.context import Context, Value
+from discretization.staging.stages import Staging, Visits
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 if TYPE_CHECKING:
-    from discretization.functions import ModelFunction
+    from discretization.formulas.functions import ModelFunction
 
 Value = Any  # a float or an array, plain or traced
 Field = Callable[[Value, "Context"], Value]

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from discretization import gaussian
-from discretization.context import Context, Field, Value
-from discretization.initial import Initial
-from discretization.law import Law
-from discretization.records import Dynamics, Observed, Trial
+from discretization.continuous.records import Dynamics, Observed, Trial
+from discretization.formulas import gaussian
+from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.initial import Initial
+from discretization.formulas.law import Law
 from discretization.schemes import Scheme
 
 DEEPEST_DIP = 1.0  # in V dt, from one end of a step to the other

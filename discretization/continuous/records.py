@@ -6,9 +6,9 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from discretization.context import Context, Field, Value
-from discretization.functions import ModelFunction
-from discretization.initial import Initial
+from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.functions import ModelFunction
+from discretization.formulas.initial import Initial
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,6 @@
+"""A model in continuous time, and one step of it.
+
+records       the plain records to which stated models and observations lower themselves
+step          where a particle goes in one step of a scheme, and what it gains in log-weight
+observations  what Gaussian observations do to that weight
+"""
