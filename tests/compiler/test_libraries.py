@@ -1,8 +1,10 @@
 """What the compiler assumes of Numba and of forks, beyond what their manuals promise."""
 
+import ast
 import multiprocessing
 import threading
 import time
+from importlib.util import resolve_name
 
 import numba
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 from moran.compiler import caching, locks
 from moran.compiler.graph import input_node
 from moran.compiler.kernel import run_compiled
+from tests.test_imports import SOURCES
 
 FACTOR = 2
 
@@ -20,23 +23,48 @@ def fresh_cache(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
 
-def test_a_new_digest_makes_a_cached_function_compile_anew(fresh_cache, monkeypatch):
+@pytest.mark.parametrize(
+    "compiled",
+    [lambda f: caching.cached()(f), lambda f: caching.cached_callback("int64()", f).ctypes],
+)
+def test_a_new_digest_makes_a_cached_function_compile_anew(compiled, fresh_cache, monkeypatch):
     def value(digest, factor):
-        monkeypatch.setattr(caching, "_digest", lambda: digest)
+        monkeypatch.setattr(caching, "_digest", lambda module: digest)
         monkeypatch.setitem(globals(), "FACTOR", factor)
-        return caching.cached()(lambda: FACTOR)()
+        return compiled(lambda: FACTOR)()
 
     assert [value("old", 2), value("old", 3), value("new", 3)] == [2, 2, 3]
 
 
-def test_a_new_closure_makes_a_cached_function_compile_anew(fresh_cache, monkeypatch):
-    """The engine's fingerprint rests on this."""
+@pytest.mark.parametrize(
+    ("edited", "matters"),
+    [("moran.compiler.maths.coefficients", True), ("moran.analyses.simulate", False)],
+)
+def test_the_digest_follows_indirect_imports(edited, matters, monkeypatch):
+    digest, source = caching._digest.__wrapped__, caching._source
+    before = digest("moran.engine.native.entry")
+    monkeypatch.setattr(caching, "_source", lambda name: source(name) + "#" * (name == edited))
+    assert (digest("moran.engine.native.entry") != before) == matters
 
-    def value(version, factor):
-        monkeypatch.setitem(globals(), "FACTOR", factor)
-        return numba.cfunc("int64()", cache=True)(lambda: FACTOR + 0 * version).ctypes()
 
-    assert [value(1, 2), value(1, 3), value(2, 3)] == [2, 2, 3]
+def test_every_import_is_seen_and_nothing_is_cached_another_way():
+    def module_of(path):
+        return ".".join(path.relative_to(caching.ROOT).with_suffix("").parts)
+
+    modules = {module_of(path).removesuffix(".__init__"): path for path in SOURCES}
+    for module, path in modules.items():
+        text, expected = path.read_text(encoding="utf-8"), set()
+        assert ("cache=True" in text) == (module == caching.__name__)
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.Import):
+                expected |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                origin = resolve_name(
+                    "." * node.level + (node.module or ""), module_of(path.parent)
+                )
+                wholes = [f"{origin}.{alias.name}" for alias in node.names]
+                expected |= {whole if whole in modules else origin for whole in wholes}
+        assert caching.imported_by(module) >= expected & modules.keys()
 
 
 def compile_and_run():

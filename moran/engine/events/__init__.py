@@ -67,7 +67,7 @@ def _take_step(stretch: Standalone, population: Population, row: np.ndarray) -> 
     )
     origins, done = np.arange(n), 0.0
     while done < row[1]:
-        status, done, gain, jumps = loop.compiled()(
+        status, done, gain, jumps = loop.advance(
             bench, arrays["state"], origins, arrays["own_stream"], row[0], done, row[1]
         )
         if status == loop.FAULT:

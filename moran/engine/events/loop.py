@@ -7,21 +7,16 @@ A ring costs two calls of a kernel and log N comparisons, and the jumps between 
 than they do on the grid.
 """
 
-from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
-from zlib import crc32
 
-import numba
 import numpy as np
 
 from discretization.jumps.walk import ARRIVED, KILLED
+from moran.compiler.caching import cached
 from moran.compiler.kernel import LANES
 from moran.compiler.lanes import call_kernel, native, words
-from moran.compiler.locks import compiling
 from moran.compiler.streams import fill_words
 from moran.engine.events.stretch import Extra
-from moran.engine.native import entry
 
 PAUSED, FAULT, EXTINCT = range(3)
 LEVEL, ELAPSED, COST, STATUS, POTENTIAL = map(int, Extra)
@@ -198,35 +193,23 @@ def _race(bench: Any, race: Any, origins: Any, start: float, now: float, end: fl
     return PAUSED, now, -cost / n + (exits * np.log1p(-1 / n) if exits else 0.0), jumps
 
 
-@cache
-def _compile() -> Any:
-    stretch = Path(__file__).with_name("stretch.py").read_bytes()
-    version = entry.engine_version() ^ crc32(stretch + repr((ARRIVED, KILLED)).encode())
+@cached()
+def advance(
+    bench: Any, state: Any, origins: Any, stream: Any, start: float, now: float, end: float
+) -> Any:
+    """A status, the time reached, the gain in log Z and the number of jumps.
 
-    def advance(
-        bench: Any, state: Any, origins: Any, stream: Any, start: float, now: float, end: float
-    ) -> Any:
-        n = len(origins) + 0 * version
-        race = _Race(
-            state,
-            np.empty(n),
-            np.empty((n, len(bench.noise)), np.uint64),
-            np.empty((n, len(bench.work))),
-            np.empty(n),
-            np.empty(2 * n, np.int64),
-            stream,
-            np.zeros(BUFFERED_WORDS + 1, np.uint64),
-        )
-        return _race(bench, race, origins, start, now, end)
-
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(advance)
-
-
-def compiled() -> Any:
-    """`advance(bench, state, origins, stream, start, now, end)`, with times counted from `start`.
-
-    It gives a status, the time reached, the gain in log Z and the number of jumps. `origins` follows
-    the copies.
+    Times are counted from `start`. `origins` follows the copies.
     """
-    with compiling:
-        return _compile()
+    n = len(origins)
+    race = _Race(
+        state,
+        np.empty(n),
+        np.empty((n, len(bench.noise)), np.uint64),
+        np.empty((n, len(bench.work))),
+        np.empty(n),
+        np.empty(2 * n, np.int64),
+        stream,
+        np.zeros(BUFFERED_WORDS + 1, np.uint64),
+    )
+    return _race(bench, race, origins, start, now, end)

@@ -1,16 +1,13 @@
 """The two functions through which Python enters the compiled engine, without holding the GIL."""
 
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
 from numba import types
 from numba.extending import intrinsic
 
-from discretization.staging import schedule, stages
-from moran import compiler
-from moran.compiler.caching import version_of
+from moran.compiler.caching import cached_callback
 from moran.compiler.lanes import integers, native
 from moran.compiler.locks import compiling
 from moran.engine.native import layout, team
@@ -52,35 +49,22 @@ def _work(e: Any, thread: int) -> None:
         epoch = team.wait_past(signals, team.EPOCH, epoch)
 
 
-def engine_version() -> int:
-    """Of every file that is built into the engine."""
-    root = Path(compiler.__file__).parent
-    sources = [
-        *Path(__file__).parent.glob("*.py"),
-        *(root / f"{name}.py" for name in ("emit", "graph", "kernel", "lanes", "streams")),
-        *root.glob("maths/*.py"),
-        *(Path(str(module.__file__)) for module in (schedule, stages)),
-    ]
-    return version_of(sources)
+def _lead(address: int) -> int:
+    e = _engine_at(address)
+    status = drive(e)
+    team.share(e, layout.DISMISS)
+    return status.value
+
+
+def _help(address: int, thread: int) -> int:
+    _work(_engine_at(address), thread)
+    return 0
 
 
 @cache
 def _compile() -> Entry:
-    version = engine_version()
-
-    def lead(address: int) -> int:
-        e = _engine_at(address)
-        status = drive(e)
-        team.share(e, layout.DISMISS)
-        return status.value + 0 * version
-
-    def work(address: int, thread: int) -> int:
-        _work(_engine_at(address), thread)
-        return 0 * version
-
     return Entry(
-        numba.cfunc("int64(int64)", cache=True)(lead),
-        numba.cfunc("int64(int64, int64)", cache=True)(work),
+        cached_callback("int64(int64)", _lead), cached_callback("int64(int64, int64)", _help)
     )
 
 

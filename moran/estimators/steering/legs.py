@@ -4,15 +4,11 @@ A leg runs from one Gaussian reading to the next. Other observations and potenti
 which only makes the filter vaguer than the particles.
 """
 
-from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
-from moran.compiler import kernel, lanes
-from moran.compiler.caching import version_of
+from moran.compiler.caching import cached
 from moran.estimators.steering.advice import advise, is_sharp, pull_through
 from moran.estimators.steering.factors import (
     Array,
@@ -157,19 +153,7 @@ def _cross(w: Any, leg: int) -> None:
     _reset(w.law, w.zeroed[w.bounds[leg + 1]])  # at once, as a resumed run will know nothing of it
 
 
-@cache
-def crossing() -> Any:
-    """The compiled function that takes a `Work` through all of its legs."""
-    sources = [
-        Path(__file__).with_name(f"{name}.py")
-        for name in ("advice", "factors", "linearise", "rehearsal")
-    ]
-    sources += [Path(str(module.__file__)) for module in (kernel, lanes)]
-    version = version_of(sources)
-
-    def cross_all(w: Work) -> int:
-        for leg in range(len(w.bounds) - 1):
-            _cross(w, leg)
-        return version
-
-    return numba.njit(cache=True, nogil=True, _nrt=False)(cross_all)
+@cached(_nrt=False)
+def cross_all(w: Work) -> None:
+    for leg in range(len(w.bounds) - 1):
+        _cross(w, leg)

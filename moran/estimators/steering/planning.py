@@ -11,7 +11,7 @@ from discretization.staging.stages import Staging
 from moran.compiler.kernel import LANES
 from moran.estimators.steering.advice import MOST_LEGS
 from moran.estimators.steering.aims import MEDIAN_WORD, Aims
-from moran.estimators.steering.legs import Work, crossing
+from moran.estimators.steering.legs import Work, cross_all
 from moran.estimators.steering.probes import Probes
 from moran.estimators.steering.rehearsal import MEMBERS, standard_draws
 from moran.models.readings import GaussianRecord
@@ -75,7 +75,7 @@ def plan(
             alerts=alerts,
             n_aims=np.zeros(count + 1, np.int64),
         )
-        crossing()(work)
+        cross_all(work)
         found.append(
             [_aims(work, n, 1 + np.flatnonzero(work.n_aims[1:] == n), start) for n in (1, 2)]
         )
