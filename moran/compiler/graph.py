@@ -6,15 +6,19 @@ could change a value: NaN, infinities and the order of operations stay as the us
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
+from itertools import count as count_up
+from typing import Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from moran.compiler.locks import interning
 from moran.compiler.operations import MASK_VALUED, WORD_VALUED, implementation
+from moran.compiler.reuse import ENTRY, LARGEST, charge, kept, reused
 
 Kind = Literal["real", "mask", "word"]  # float64, bool, uint64
 SHARED_SOURCES = ("row", "parameter")  # inputs that are the same for every particle
@@ -24,13 +28,14 @@ UNROLLED_PRODUCTS = 256  # a denser matrix product is emitted as a loop
 class Node:
     """One value per particle. Python's operators build new nodes; `==` stays identity."""
 
-    __slots__ = ("__weakref__", "args", "kind", "op", "symbols", "value", "varying")
+    __slots__ = ("__weakref__", "args", "kind", "lasting", "op", "symbols", "value", "varying")
     __array_ufunc__ = None  # so that `np.float64(2) * node` comes here
     op: str
-    args: tuple[Node, ...]
+    args: Nodes
     value: Any
     kind: Kind
     varying: bool  # differs between particles
+    lasting: bool  # holds nothing large, nor anything of the user's, so it may outlive a call
     symbols: frozenset[Node]  # the unbound symbols that it depends on
 
     def __repr__(self) -> str:
@@ -106,8 +111,11 @@ class Node:
 
 
 Operand = Node | float | bool
+Nodes = tuple[Node, ...]
 _NO_SYMBOLS: frozenset[Node] = frozenset()
 _interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+_tables: WeakValueDictionary[Hashable, Table] = WeakValueDictionary()
+_symbol_names: ContextVar[Iterator[Hashable]] = ContextVar("symbol_names")
 
 
 class Table:
@@ -115,25 +123,39 @@ class Table:
 
     def __init__(self, values: Any) -> None:
         self.values = np.array(values, dtype=np.float64, order="C")
+        self.lasting = self.values.nbytes <= LARGEST
+        charge(self.values.nbytes * self.lasting)
 
 
-@dataclass(frozen=True, eq=False)
-class Symbol:
+def table_of(values: Any) -> Table:
+    """One table for equal values, however often they are used."""
+    values = np.asarray(values, np.float64)
+    key = values.shape, values.flat[:: 1 + values.size // 64].tobytes()
+    table = _tables.get(key)
+    if table is None or not np.array_equal(table.values.view(np.uint64), values.view(np.uint64)):
+        table = _tables[key] = Table(values)
+    return table
+
+
+class Symbol(NamedTuple):
     """Marks a placeholder. Left unbound, it evaluates to `stand_in`."""
 
     stand_in: Node
+    name: Hashable
 
 
-@dataclass(frozen=True, eq=False)
-class Check:
+class Check(NamedTuple):
     """A condition on a value. `error` builds the exception from one particle's details.
 
     A kernel leaves out an `implied` check, whose failure a later check is sure to catch; the
-    interpreter keeps it, to find the first cause.
+    interpreter keeps it, to find the first cause. An error that holds anything of one call's is not
+    `lasting`, unless it stays out of the graph: then the interpreter is given it, under `label`.
     """
 
     error: Callable[[np.ndarray], Exception]
     implied: bool = False
+    lasting: bool = True
+    label: Hashable = None
 
 
 def make(op: str, args: Sequence[Node], value: Any, kind: Kind, key: Any = None) -> Node:
@@ -143,14 +165,23 @@ def make(op: str, args: Sequence[Node], value: Any, kind: Kind, key: Any = None)
     if node is None:
         node = Node()
         node.op, node.args, node.value, node.kind = op, tuple(args), value, kind
-        node.varying = op == "call" or (op == "input" and value[0] not in SHARED_SOURCES)
-        node.symbols = _NO_SYMBOLS
+        varying = op == "call" or (op == "input" and value[0] not in SHARED_SOURCES)
+        lasting = op != "call" and getattr(value, "lasting", True)
+        symbols = _NO_SYMBOLS
         for arg in args:
-            node.varying |= arg.varying
-            if arg.symbols:
-                node.symbols = node.symbols | arg.symbols
+            varying |= arg.varying
+            lasting &= arg.lasting
+            if arg.symbols is not symbols and arg.symbols:
+                symbols = symbols | arg.symbols if symbols else arg.symbols
+        node.varying, node.lasting, node.symbols = varying, lasting, symbols
         if op == "loop":
             node.symbols = node.symbols - frozenset(value)
+        elif op == "symbol":
+            node.varying, node.lasting, node.symbols = (
+                True,
+                value.stand_in.lasting,
+                frozenset([node]),
+            )
         with interning:
             node = _interned.setdefault(identity, node)
     return node
@@ -159,19 +190,25 @@ def make(op: str, args: Sequence[Node], value: Any, kind: Kind, key: Any = None)
 def constant(value: Operand) -> Node:
     if isinstance(value, Node):
         return value
-    if isinstance(value, bool | np.bool_):
-        return make("constant", (), bool(value), "mask")
-    number = float(value)
-    return make("constant", (), number, "real", key=number.hex())
+    if isinstance(value, (bool, np.bool_)):
+        return TRUE if value else FALSE
+    return _number(float(value).hex())
+
+
+@lru_cache(maxsize=4096)
+def _number(digits: str) -> Node:
+    return make("constant", (), float.fromhex(digits), "real", key=digits)
 
 
 def constant_word(value: int) -> Node:
     return make("constant", (), np.uint64(value % 2**64), "word")
 
 
-TRUE, FALSE, ZERO, ONE = constant(True), constant(False), constant(0.0), constant(1.0)
+TRUE, FALSE = make("constant", (), True, "mask"), make("constant", (), False, "mask")
+ZERO, ONE = constant(0.0), constant(1.0)
 
 
+@lru_cache(maxsize=4096)
 def input_node(source: str, index: int) -> Node:
     """Entry `index` of "state", "normal", "word" or "partner", or of a shared source."""
     return make("input", (), (source, index), "word" if source == "word" else "real")
@@ -179,28 +216,53 @@ def input_node(source: str, index: int) -> Node:
 
 def symbol(stand_in: Node) -> Node:
     """A fresh placeholder: a loop variable, or a point at which to differentiate."""
-    node = make("symbol", (), Symbol(stand_in), stand_in.kind)
-    node.varying, node.symbols = True, frozenset([node])
-    return node
+    names = _symbol_names.get(None)
+    name = object() if names is None else next(names)
+    return make("symbol", (), Symbol(stand_in, name), stand_in.kind)
+
+
+@contextmanager
+def numbered_symbols(series: str) -> Iterator[None]:
+    """Name new symbols in turn, so that doing the same again gives the same nodes.
+
+    They are then fresh only within the block: it must meet no free symbol from another of its series.
+    """
+    token = _symbol_names.set((series, k) for k in count_up())
+    try:
+        yield
+    finally:
+        _symbol_names.reset(token)
 
 
 def apply(op: str, *operands: Operand) -> Node:
     """An operation of `operations`, on arguments that already have the kinds it takes."""
-    args = [constant(operand) for operand in operands]
+    node = kept.get((op, operands))  # `reuse.recall` spelled out, as tracing does little else
+    if node is None:
+        args = tuple(map(constant, operands))
+        node = kept.get((op, args))
+        if node is None:
+            node = _simplified(op, args)
+            if node.lasting and (node.args == args or all(arg.lasting for arg in args)):
+                charge(ENTRY)
+                kept[op, args] = node
+    return node
+
+
+def _simplified(op: str, args: Nodes) -> Node:
     shortcut = _identity(op, args)
     if shortcut is not None:
         return shortcut
     kind: Kind = "mask" if op in MASK_VALUED else "word" if op in WORD_VALUED else "real"
     if op == "select":
         kind = args[1].kind
-    if all(arg.op == "constant" for arg in args):
+    if args[0].op == args[-1].op == "constant" and all(arg.op == "constant" for arg in args):
         with np.errstate(all="ignore"):
             result = implementation(op)(*(np.asarray(arg.value) for arg in args))[()]
         return constant_word(int(result)) if kind == "word" else constant(result)
     return make(op, args, None, kind)
 
 
-def _identity(op: str, args: list[Node]) -> Node | None:
+def _identity(op: str, args: Nodes) -> Node | None:
     first, last = args[0], args[-1]
     if op == "select":
         return args[1] if first is TRUE or args[1] is last else last if first is FALSE else None
@@ -245,8 +307,14 @@ def _items(several: Node, kinds: Iterable[Kind]) -> list[Node]:
 
 def matrix_product(matrix: np.ndarray, vector: Sequence[Node]) -> list[Node]:
     """A constant matrix times a vector. Zero entries are structural: they drop their term."""
+    return list(_product(table_of(matrix), tuple(vector)))
+
+
+@reused
+def _product(table: Table, vector: Nodes) -> Nodes:
+    matrix = table.values
     if np.count_nonzero(matrix) > max(UNROLLED_PRODUCTS, matrix.size // 4):
-        return _items(make("product", vector, Table(matrix), "real"), ["real"] * len(matrix))
+        return tuple(_items(make("product", vector, table, "real"), ["real"] * len(matrix)))
     result = []
     for row in matrix:
         total = ZERO
@@ -254,7 +322,7 @@ def matrix_product(matrix: np.ndarray, vector: Sequence[Node]) -> list[Node]:
             weight = float(row[k])
             total = weight * vector[k] if total is ZERO else fma(weight, vector[k], total)
         result.append(total)
-    return result
+    return tuple(result)
 
 
 def loop(
@@ -280,23 +348,46 @@ def opaque(
 
 def in_order(roots: Iterable[Node], known: Callable[[Node], bool] | None = None) -> list[Node]:
     """Every node under `roots`, arguments first, without descending into `known` ones."""
+    return list(_whole_order(tuple(roots))) if known is None else _order(roots, known)
+
+
+@reused
+def _whole_order(roots: Nodes) -> Nodes:
+    return tuple(_order(roots, None))
+
+
+def _order(roots: Iterable[Node], known: Callable[[Node], bool] | None) -> list[Node]:
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, ready = stack.pop()
-        if ready:
-            order.append(node)
-        elif node not in seen and not (known and known(node)):
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend((arg, False) for arg in reversed(node.args))
+    path: list[Node] = []
+    pending = [iter(roots)]
+    while pending:
+        for node in pending[-1]:
+            if node not in seen and not (known and known(node)):
+                seen.add(node)
+                path.append(node)
+                pending.append(iter(node.args))
+                break
+        else:
+            pending.pop()
+            if path:
+                order.append(path.pop())
     return order
+
+
+@reused
+def reads(roots: Nodes, wanted: Node, skipping: str = "") -> bool:
+    """Whether the roots' values use a node, other than in checks or in the operation `skipping`."""
+    needed = set(roots)
+    for node in reversed(in_order(roots)):
+        if node in needed and node.op != skipping:
+            needed.update(node.args[:1] if node.op == "check" else node.args)
+    return wanted in needed
 
 
 def rebuild(node: Node, args: Sequence[Node]) -> Node:
     """`node` with other arguments."""
-    if all(new is old for new, old in zip(args, node.args)):
+    if tuple(args) == node.args:
         return node
     if node.op == "check":
         return checked(args[0], args[1], node.value, args[2:])
@@ -306,7 +397,12 @@ def rebuild(node: Node, args: Sequence[Node]) -> Node:
 
 
 def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
-    new = dict(replacements)
+    return list(_substituted(tuple(roots), tuple(replacements), tuple(replacements.values())))
+
+
+@reused
+def _substituted(roots: Nodes, old: Nodes, replacements: Nodes) -> Nodes:
+    new = dict(zip(old, replacements))
     for node in in_order(roots, new.__contains__):
         new[node] = rebuild(node, [new[arg] for arg in node.args])
-    return [new[root] for root in roots]
+    return tuple(new[root] for root in roots)

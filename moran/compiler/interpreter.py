@@ -5,7 +5,8 @@ came from, and how a kernel's fault is traced back to its first cause.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import count as count_up
 from typing import Any
 
@@ -17,6 +18,7 @@ from moran.compiler.operations import implementation
 UNCHECKED_TURNS = 12  # without checks nothing would stop a runaway loop, and examples need no more
 SMALL = 4096  # particles, for which memory does not matter
 Inputs = Callable[[str, int], Any]  # (source, index) -> a number, or one per particle
+Errors = Mapping[Hashable, Callable[[np.ndarray], Exception]]  # by the label of a check
 
 
 def evaluate(
@@ -25,6 +27,7 @@ def evaluate(
     active: np.ndarray,
     *,
     checks: bool = True,
+    errors: Errors | None = None,
     order: Sequence[Node] | None = None,
 ) -> list[np.ndarray]:
     """The value of each root, per particle. Checks and Python calls see `active` ones only.
@@ -32,15 +35,19 @@ def evaluate(
     A caller that comes again and again may pass `order`, which is `in_order(roots)`.
     """
     with np.errstate(all="ignore"):
-        values = _Scope(inputs, active, checks, {}).run(roots, order)
+        values = _Scope(inputs, active, checks, errors or {}, {}).run(
+            roots, order or in_order(roots)
+        )
     return [v if np.shape(v) == active.shape else np.broadcast_to(v, active.shape) for v in values]
 
 
+@dataclass
 class _Scope:
-    def __init__(
-        self, inputs: Inputs, active: np.ndarray, checks: bool, values: dict[Node, Any]
-    ) -> None:
-        self.inputs, self.active, self.checks, self.values = inputs, active, checks, values
+    inputs: Inputs
+    active: np.ndarray
+    checks: bool
+    errors: Errors
+    values: dict[Node, Any]
 
     def run(self, roots: Sequence[Node], order: Sequence[Node] | None = None) -> list[Any]:
         values = self.values
@@ -79,7 +86,8 @@ class _Scope:
                 return node.value.values @ self.stacked(args)
             case "check":
                 if self.checks and (failed := self.active > args[1]).any():
-                    raise node.value.error(self.stacked(args[2:])[:, failed.argmax()])
+                    error = self.errors.get(node.value.label, node.value.error)
+                    raise error(self.stacked(args[2:])[:, failed.argmax()])
                 return args[0]
             case "call":
                 function, count = node.value
@@ -99,7 +107,7 @@ class _Scope:
         return result
 
     def within(self, active: np.ndarray, bound: dict[Node, Any]) -> "_Scope":
-        return _Scope(self.inputs, active, self.checks, self.values | bound)
+        return _Scope(self.inputs, active, self.checks, self.errors, self.values | bound)
 
     def repeat(self, node: Node) -> list[Any]:
         count = len(node.value)

@@ -10,7 +10,7 @@ returns one more than the first index of that vector of particles, and leaves th
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -21,10 +21,13 @@ from llvmlite import ir
 from moran.compiler import emit
 from moran.compiler.emit import F64, I64
 from moran.compiler.graph import ZERO, Node, Table, in_order, input_node
+from moran.compiler.interpreter import Errors, Inputs, evaluate
 from moran.compiler.locks import compiling
+from moran.compiler.reuse import recall
 
 LANES = 16  # two AVX-512 registers, so that long chains of dependent operations overlap
 NARROW_ABOVE = 2000  # a graph with more nodes gets half the lanes, and compiles twice as fast
+ENGINE_BYTES = 1 << 18  # roughly, that LLVM holds for one kernel
 POINTER = F64.as_pointer()
 SIGNATURE = ir.FunctionType(
     I64, [POINTER, I64, POINTER, I64, POINTER, I64, POINTER, POINTER, POINTER]
@@ -49,6 +52,7 @@ class Update:
     rows: Mapping[int, Node]
     log_gain: Node
     noise: Noise
+    errors: Errors = field(default_factory=dict)  # of its checks
 
     @property
     def roots(self) -> list[Node]:
@@ -57,6 +61,15 @@ class Update:
     @cached_property
     def order(self) -> list[Node]:
         return in_order(self.roots)
+
+    @cached_property
+    def holds_python(self) -> bool:
+        lasting = all(root.lasting for root in self.roots)
+        return not lasting and any(node.op == "call" for node in self.order)
+
+    def evaluate(self, inputs: Inputs, active: np.ndarray) -> list[np.ndarray]:
+        """The roots by the interpreter, which raises the cause if a check fails."""
+        return evaluate(self.roots, inputs, active, errors=self.errors, order=self.order)
 
 
 @dataclass(frozen=True)
@@ -102,6 +115,11 @@ class _Source:
 
 def compile_update(update: Update) -> Kernel:
     """The kernel for `update`. Code that was compiled lately is reused."""
+    key = (compile_update, tuple(update.rows), tuple(update.roots), update.noise)
+    return recall(key, lambda: _kernel(update), extra=ENGINE_BYTES)
+
+
+def _kernel(update: Update) -> Kernel:
     source = _Source(update)
     tables = list(source.tables)
     with compiling:

@@ -7,7 +7,7 @@ and Z stays unbiased. A poor choice costs time or variance, never accuracy.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from discretization.jumps.pace import Pace
 from discretization.jumps.steps import JumpStep
 from discretization.staging.stages import Staging
 from moran.compiler.kernel import LANES
+from moran.compiler.reuse import recall
 from moran.compiler.staging.context import TracedContext
 from moran.compiler.staging.tracer import Tracer, inputs
 from moran.engine.standalone import Standalone
@@ -57,12 +58,29 @@ class _Pilot:
 
         self.move = Standalone(tracer, move)
         self.count = LANES * (1 if self.move.kernel is None else 4 if step.weighs else 2)
-
-    def start(self) -> np.ndarray:
-        staging = self.staging
-        states = np.array(
+        self.drawn = np.array(
             staging.initial.draw(self.rng, self.count, staging.space), float, order="C"
         )
+
+    def identity(self) -> tuple[Any, ...]:
+        """All that its trials depend on, so that a pilot which has been sent is not sent again."""
+        stages = [stage for stage in (self.first, self.move) if stage]
+        arrays = [self.drawn, self.move.parameters]
+        for key, held in self.staging.held.items():
+            arrays += (
+                [held.times, held.values]
+                if isinstance(key, str)
+                else [np.zeros_like(held.values[0])]
+            )
+        return (
+            *((tuple(s.update.rows), tuple(s.update.roots), s.kernel is None) for s in stages),
+            *((array.shape, array.tobytes()) for array in arrays),
+            repr(self.rng.bit_generator.state),
+            self.origin,
+        )
+
+    def start(self) -> np.ndarray:
+        states = self.drawn.copy()
         if self.first:
             noise = self.first.draw_noise(self.rng, self.count)
             self.first.apply(states, self._row(0.0, 1.0), noise, explain=False)
@@ -163,4 +181,6 @@ def pace_of(
     """The pace of a process whose `initial` holds at `origin`, up to the end of its grid."""
     pilot = _Pilot(staging, origin, Tracer(staging, compile is not False, describe))
     choose = _with_weights if staging.move.weighs else _without_weights
-    return replace(choose(pilot, staging.grid.stops[-1] - origin), timed=pilot.timed)
+    span = staging.grid.stops[-1] - origin
+    pace = recall((choose, span, *pilot.identity()), lambda: choose(pilot, span))
+    return replace(pace, timed=pilot.timed)

@@ -17,7 +17,7 @@ from discretization.formulas.path_sums import PARTNERS, Predecessor, Term, backw
 from discretization.staging.detours import Steered
 from discretization.staging.schedule import AVERAGE, REPORT, Item, Schedule
 from discretization.staging.stages import NOT_AT_ALL, SILENTLY, SUDDENLY, Stage, Staging, Visits
-from moran.compiler.graph import ZERO, Node, in_order, input_node, substitute
+from moran.compiler.graph import ZERO, Node, input_node, reads, substitute
 from moran.compiler.kernel import Kernel, Noise, Update, compile_update
 from moran.compiler.staging.context import TracedContext, shaped
 from moran.compiler.staging.tracer import Formula, Tracer, inputs
@@ -135,11 +135,8 @@ class Program:
     def depends_on_time(self) -> bool:
         """Whether the traced dynamics use `t`, other than to word an error."""
         kinds = [kind for kind in (self.move, self.weigh) if kind is not None]
-        needed = {root for kind in kinds for root in self.operations[kind].update.roots}
-        for node in reversed(in_order(needed)):
-            if node in needed and node.op != "call":
-                needed.update(node.args[:1] if node.op == "check" else node.args)
-        return input_node("row", 0) in needed
+        roots = tuple(root for kind in kinds for root in self.operations[kind].update.roots)
+        return reads(roots, input_node("row", 0), "call")
 
     def why_plain(self) -> str:
         return "; ".join(f"{role} cannot be compiled: {why}" for role, why in self.plain.items())
@@ -179,7 +176,7 @@ class Program:
     ) -> int:
         weighs, moves = (stage.weighs, stage.moves) if stage else (NOT_AT_ALL, False)
         update = self._tracer.update(formula, step, datum, moves)
-        native = self._compile and all(node.op != "call" for node in update.order)
+        native = self._compile and not update.holds_python
         kernel = compile_update(update) if native else None
         self.operations.append(Operation(update, kernel, weighs, moves))
         return len(self.operations) - 1
@@ -255,7 +252,7 @@ class Program:
         if stored and move.kernel and not self.weighs:
             rows = {node: input_node("state", row) for node, row in stored.items() if node.varying}
             *values, gain = substitute(move.update.roots, rows)
-            update = Update(dict(zip(move.update.rows, values)), gain, move.update.noise)
+            update = replace(move.update, rows=dict(zip(move.update.rows, values)), log_gain=gain)
             self.operations[self.move] = replace(move, update=update, kernel=compile_update(update))
 
     def _features(self, level: dict[int, Node]) -> Formula:

@@ -11,7 +11,6 @@ import numpy as np
 from discretization.formulas.context import ModelError
 from discretization.formulas.law import Law
 from discretization.staging.schedule import REPORT, Schedule, Window
-from moran.compiler.interpreter import evaluate
 from moran.compiler.kernel import LANES, Update
 from moran.compiler.staging.plain_calls import current_law
 from moran.engine.native import layout, team
@@ -259,9 +258,7 @@ class Run:
             values = noise[update.noise.row(source, k)]
             return values.view(np.uint64) if source == "word" else values
 
-        return evaluate(
-            update.roots, read, arrays["log_weight"][part] > -np.inf, order=update.order
-        )
+        return update.evaluate(read, arrays["log_weight"][part] > -np.inf)
 
     def _interpret(self, kind: int, row: np.ndarray) -> None:
         population, space = self.population, self.program.staging.space

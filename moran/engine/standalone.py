@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 from discretization.formulas.context import ModelError
-from moran.compiler.graph import in_order
-from moran.compiler.interpreter import evaluate
 from moran.compiler.kernel import LANES, compile_update
 from moran.compiler.staging.tracer import Formula, Tracer
 
@@ -20,7 +18,7 @@ class Standalone:
     def __init__(self, tracer: Tracer, formula: Formula) -> None:
         self.update = update = tracer.update(formula)
         self.parameters = np.array(list(tracer.parameters.values()), float)
-        native = tracer.ledger.trace and all(node.op != "call" for node in in_order(update.roots))
+        native = tracer.ledger.trace and not update.holds_python
         self.kernel = compile_update(update) if native else None
 
     def draw_noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -72,4 +70,4 @@ class Standalone:
             values = noise[self.update.noise.row(source, k)]
             return values.view(np.uint64) if source == "word" else values
 
-        return evaluate(self.update.roots, read, alive)
+        return self.update.evaluate(read, alive)

@@ -12,7 +12,7 @@ from discretization.formulas.functions import ModelFunction
 from discretization.formulas.initial import Initial
 from discretization.jumps.chain import Chain
 from discretization.jumps.reactions import Jumps, Rates, Reactions, Source
-from moran.compiler.graph import in_order, symbol
+from moran.compiler.graph import reads, symbol
 from moran.compiler.staging.context import TracedContext, real_nodes, shaped
 
 
@@ -21,11 +21,7 @@ def reads_time(f: Field, x: Value, context: Context) -> bool | None:
     if not isinstance(context, TracedContext):
         return None
     t = symbol(real_nodes(context.t)[0])
-    needed = set(real_nodes(f(x, context.but(t=shaped([t], ())))))
-    for node in reversed(in_order(needed)):
-        if node in needed:
-            needed.update(node.args[:1] if node.op == "check" else node.args)
-    return t in needed
+    return reads(tuple(real_nodes(f(x, context.but(t=shaped([t], ()))))), t)
 
 
 def only_jumps(

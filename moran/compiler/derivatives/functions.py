@@ -11,7 +11,7 @@ import numpy as np
 
 from moran.compiler.derivatives.sweeps import forward, gradient
 from moran.compiler.graph import ONE, Node, substitute, symbol
-from moran.compiler.tracing import as_real, unwrap, wrap
+from moran.compiler.tracing import real_nodes, shaped, unwrap
 
 Function = Callable[[Any], Any]
 
@@ -19,7 +19,7 @@ Function = Callable[[Any], Any]
 def jvp(f: Function, x: Any, v: Any) -> tuple[Any, Any]:
     """f(x), and its derivative in the direction `v`, which broadcasts to the shape of `x`."""
     at = _Evaluation(f, x)
-    rates = _reals(np.broadcast_to(unwrap(v), at.x_shape))
+    rates = real_nodes(np.broadcast_to(unwrap(v), at.x_shape))
     slopes = forward(at.outputs, dict(zip(at.symbols, rates)))
     return at.traced(at.outputs, at.shape), at.traced(slopes, at.shape)
 
@@ -42,23 +42,14 @@ def jacobian(f: Function, x: Any) -> Any:
     return at.traced([entry for row in rows for entry in row], at.shape + at.x_shape)
 
 
-def _reals(nodes: np.ndarray) -> list[Node]:
-    return [as_real(node) for node in nodes.flat]
-
-
-def _shaped(nodes: Sequence[Node], shape: tuple[int, ...]) -> Any:
-    return wrap(np.array(nodes, dtype=object).reshape(shape))
-
-
 class _Evaluation:
     """One call of `f` on symbols that stand for `x`."""
 
     def __init__(self, f: Function, x: Any) -> None:
-        point = unwrap(x)
-        self.point, self.x_shape = _reals(point), point.shape
+        self.point, self.x_shape = real_nodes(x), unwrap(x).shape
         self.symbols = [symbol(node) for node in self.point]
-        value = unwrap(f(_shaped(self.symbols, self.x_shape)))
-        self.outputs, self.shape = _reals(value), value.shape
+        value = f(shaped(self.symbols, self.x_shape))
+        self.outputs, self.shape = real_nodes(value), unwrap(value).shape
 
     def traced(self, nodes: Sequence[Node], shape: tuple[int, ...]) -> Any:
-        return _shaped(substitute(nodes, dict(zip(self.symbols, self.point))), shape)
+        return shaped(substitute(nodes, dict(zip(self.symbols, self.point))), shape)

@@ -16,11 +16,13 @@ from moran.compiler.graph import (
     TRUE,
     ZERO,
     Node,
+    Nodes,
     in_order,
     matrix_product,
     rebuild,
     select,
 )
+from moran.compiler.reuse import reused
 
 
 class NotDifferentiable(ValueError):
@@ -48,9 +50,14 @@ def forward(outputs: Sequence[Node], tangents: Mapping[Node, Node]) -> list[Node
 
     The keys count as independent variables, whatever they are computed from.
     """
-    slopes = {key: _Slope(rate) for key, rate in tangents.items() if rate is not ZERO}
+    return list(_forward(tuple(outputs), tuple(tangents), tuple(tangents.values())))
+
+
+@reused
+def _forward(outputs: Nodes, variables: Nodes, speeds: Nodes) -> Nodes:
+    slopes = {key: _Slope(rate) for key, rate in zip(variables, speeds) if rate is not ZERO}
     products: dict[Node, list[Node]] = {}
-    for node in _path(outputs, tangents, slopes):
+    for node in _path(outputs, set(variables), slopes):
         args = [slopes.get(arg, _FLAT) for arg in node.args]
         if node.op == "product":
             moving = [k for k, slope in enumerate(args) if slope.value is not ZERO]
@@ -62,11 +69,16 @@ def forward(outputs: Sequence[Node], tangents: Mapping[Node, Node]) -> list[Node
             slopes[node] = _Slope(*(select(node.args[0], *pair) for pair in zip(*args[1:])))
         else:
             slopes[node] = _total(_across(node, k, args[k]) for k in _smooth_in(node))
-    return [slopes.get(output, _FLAT).node() for output in outputs]
+    return tuple(slopes.get(output, _FLAT).node() for output in outputs)
 
 
 def gradient(output: Node, points: Sequence[Node]) -> list[Node]:
     """The derivative of `output` by each of `points`, for a few times the cost of `output`."""
+    return list(_gradient(output, tuple(points)))
+
+
+@reused
+def _gradient(output: Node, points: Nodes) -> Nodes:
     variables = set(points)
     path = _path([output], variables, variables)
     moving = variables.union(path)
@@ -84,7 +96,7 @@ def gradient(output: Node, points: Sequence[Node]) -> list[Node]:
             for k in _smooth_in(node):
                 if node.args[k] in moving:
                     shares[node.args[k]].append(_across(node, k, slope))
-    return [_total(shares[point]).node() for point in points]
+    return tuple(_total(shares[point]).node() for point in points)
 
 
 def _smooth_in(node: Node) -> Sequence[int]:

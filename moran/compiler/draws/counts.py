@@ -13,7 +13,7 @@ import numpy as np
 
 from moran.compiler.draws.continuous import gamma
 from moran.compiler.draws.streams import Stream, until_accepted
-from moran.compiler.graph import FALSE, ONE, ZERO, Node, Table, apply, fma, lookup, select
+from moran.compiler.graph import FALSE, ONE, ZERO, Node, Table, apply, fma, lookup, select, table_of
 
 REJECTION_FROM = 10.0  # the smallest mean for which the hats below hold
 _NEGLIGIBLE = 2.0**-60  # ends a search that rounding has carried past the total mass
@@ -39,7 +39,7 @@ def categorical(stream: Stream, weights: Sequence[Node]) -> Node:
     bounds = list(accumulate(weights))
     u, index = stream.uniform() * bounds[-1], ZERO
     if len(bounds) > _COMPARED_CHOICES and all(bound.op == "constant" for bound in bounds):
-        table = Table([bound.value for bound in bounds])
+        table = table_of([bound.value for bound in bounds])
         for step in 2.0 ** np.arange((len(bounds) - 1).bit_length())[::-1]:
             index = select(lookup(table, index + (step - 1)) <= u, index + step, index)
         return index

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from moran.compiler.draws.streams import Stream
 from moran.compiler.graph import Node
 from moran.compiler.tracing import as_mask, as_real, unwrap, wrap
+from moran.compiler.tracing.values import objects
 
 
 def repeat_values(
@@ -22,8 +21,8 @@ def repeat_values(
     start = [node for part in parts for node in part.flat]
 
     def packed(nodes: list[Node]) -> tuple[Any, ...]:
-        pieces = np.split(np.array(nodes, dtype=object), np.cumsum([part.size for part in parts]))
-        return tuple(wrap(piece.reshape(shape)) for piece, shape in zip(pieces, shapes))
+        rest = iter(nodes)
+        return tuple(wrap(objects(rest, shape)) for shape in shapes)
 
     def going(nodes: list[Node]) -> Node:
         answer = unwrap(condition(packed(nodes)))

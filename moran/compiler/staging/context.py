@@ -2,37 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from discretization.formulas.context import Context, Value
+from discretization.formulas.context import Context, ModelError, Value
 from discretization.formulas.functions import ModelFunction, Vectorized
 from moran.compiler import tracing
-from moran.compiler.graph import Check, Node, apply, select
-from moran.compiler.staging.plain_calls import plain_call
+from moran.compiler.graph import Check, apply, select
+from moran.compiler.staging.plain_calls import Example, plain_call
 from moran.compiler.staging.verification import Call, Recording
-from moran.compiler.tracing import Refusal, Untraceable, as_mask, as_real, unwrap, wrap
+from moran.compiler.tracing import Refusal, Untraceable, as_mask, real_nodes, shaped, unwrap, wrap
+from moran.compiler.tracing.values import REAL, as_array, cast, of_each
 
 
-def real_nodes(value: Value) -> list[Node]:
-    return [as_real(node) for node in unwrap(value).flat]
-
-
-def shaped(nodes: Sequence[Node], shape: tuple[int, ...]) -> Value:
-    return wrap(np.array(nodes, object).reshape(shape))
+def _unexplained(details: np.ndarray) -> Exception:
+    return ModelError(f"the model left its valid range at t = {details[0]:.10g}")
 
 
 @dataclass
 class Ledger:
     """What the contexts of one trace share."""
 
-    example: Callable[[Sequence[Node]], list[np.ndarray]]  # values of nodes at some real states
+    example: Example
     trace: bool = True
     plain: dict[ModelFunction, str] = field(default_factory=dict)  # each with the reason
     calls: list[Call] = field(default_factory=list)
+    errors: dict[Hashable, Callable[[np.ndarray], Exception]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,11 @@ class TracedContext(Context):
         k = next((k for k, node in enumerate(nodes) if node.op != "constant"), 0)
         details = [node for part in (self.t, x, detail) for node in real_nodes(part)]
         holds = as_mask(unwrap(condition).item())
-        nodes[k] = tracing.require(nodes[k], holds, Check(error, implied), details)
+        # The wording is this call's own. It stays out of the graph, which others may then share.
+        label = (getattr(complaint, "__code__", complaint), nodes[k], holds, len(x))
+        self.ledger.errors.setdefault(label, error)
+        check = Check(_unexplained, implied, label=label)
+        nodes[k] = tracing.require(nodes[k], holds, check, details)
         return shaped(nodes, np.shape(value))
 
     def all_finite(self, value: Value) -> Value:
@@ -97,10 +99,9 @@ class TracedContext(Context):
         mask = as_mask(unwrap(condition).item())
         with tracing.given(mask):
             value = compute()
-        others = real_nodes(np.broadcast_to(otherwise, np.shape(value)))
-        return shaped(
-            [select(mask, *pair) for pair in zip(real_nodes(value), others)], np.shape(value)
-        )
+        chosen = shaped(real_nodes(value), np.shape(value))
+        others = np.broadcast_to(cast(as_array(otherwise), REAL), chosen.shape)
+        return wrap(of_each(select, np.array(mask), chosen.nodes, others))
 
     def repeat(self, condition: Callable, body: Callable, state: tuple) -> tuple:
         return self.rng.repeat(condition, lambda now, rng: body(now, self.but(rng=rng)), state)

@@ -10,8 +10,8 @@ from discretization.continuous.records import Trial
 from discretization.formulas.context import Context, Field, Value
 from discretization.formulas.law import Law
 from moran.compiler.derivatives import NotDifferentiable
-from moran.compiler.graph import Node, constant, symbol
-from moran.compiler.interpreter import evaluate
+from moran.compiler.graph import Node, constant, numbered_symbols, symbol
+from moran.compiler.interpreter import Errors, evaluate
 from moran.compiler.staging.context import Ledger, TracedContext, real_nodes, shaped
 from moran.compiler.staging.plain_calls import current_law
 
@@ -26,8 +26,9 @@ def derived(formula: Callable[[Value, TracedContext], Value], purpose: str) -> F
 
     def field(x: Value, context: Context) -> Value:
         if not isinstance(context, TracedContext):
-            value = field(shaped(real_nodes(x), np.shape(x)), _traced(context))
-            return np.reshape(values_of(real_nodes(value)), np.shape(value))[()]
+            traced = _traced(context)
+            value = field(shaped(real_nodes(x), np.shape(x)), traced)
+            return values_of(real_nodes(value), traced.ledger.errors).reshape(np.shape(value))[()]
         ledger = context.ledger
         try:
             return formula(x, context.but(ledger=replace(ledger, trace=True)))
@@ -41,9 +42,14 @@ def derived(formula: Callable[[Value, TracedContext], Value], purpose: str) -> F
     return field
 
 
-def values_of(nodes: Sequence[Node], checks: bool = True) -> list[np.ndarray]:
-    """The values of nodes that have no inputs, each as an array of one number."""
-    return evaluate(nodes, lambda source, k: np.nan, np.ones(1, bool), checks=checks)
+def values_of(
+    nodes: Sequence[Node], errors: Errors | None = None, checks: bool = True
+) -> np.ndarray:
+    """The values of nodes that have no inputs, as a column."""
+    values = evaluate(
+        nodes, lambda source, k: np.nan, np.ones(1, bool), checks=checks, errors=errors
+    )
+    return np.reshape(values, (-1, 1))
 
 
 def first_state(trial: Trial) -> tuple[np.ndarray, Context]:
@@ -64,8 +70,9 @@ def sketch(trial: Trial) -> tuple[Value, TracedContext]:
         nodes = [symbol(constant(float(number))) for number in np.ravel(value)]
         return shaped(nodes, np.shape(value))
 
-    values = {k: free(v) if isinstance(v, float) else v for k, v in context.values.items()}
-    return free(x), _traced(context.but(values=values, t=free(context.t)))
+    with numbered_symbols("sketch"):
+        values = {k: free(v) if isinstance(v, float) else v for k, v in context.values.items()}
+        return free(x), _traced(context.but(values=values, t=free(context.t)))
 
 
 def _traced(context: Context) -> TracedContext:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from itertools import accumulate
 from math import prod
 from typing import Any
 
@@ -11,8 +12,9 @@ from discretization.formulas.context import StateSpace, Value
 from discretization.formulas.functions import ModelFunction, Vectorized, real_array
 from discretization.formulas.law import Law
 from moran.compiler.graph import Node, opaque
-from moran.compiler.tracing import as_real, guard, is_traced, unwrap, wrap
+from moran.compiler.tracing import guard, is_traced, real_nodes, unwrap, wrap
 
+Example = Callable[[Sequence[Node]], np.ndarray]  # a row for each node: its values at real states
 current_law: ContextVar[Law] = ContextVar("current_law")  # set by whoever interprets the graph
 
 
@@ -25,8 +27,8 @@ class Arguments:
         parts = [*states, *others, *(named[name] for name in self.names)]
         self.whole = [getattr(part, "dtype", None) == np.int64 for part in parts]
         self.shapes = [np.shape(part) for part in parts]
-        self.nodes = [as_real(node) for part in parts for node in unwrap(part).flat]
-        self.ends = np.cumsum([0] + [prod(shape) for shape in self.shapes]).tolist()
+        self.nodes = [node for part in parts for node in real_nodes(part)]
+        self.ends = list(accumulate(map(prod, self.shapes), initial=0))
 
     def rebuilt(self, values: np.ndarray) -> tuple[list, list, dict[str, Any]]:
         """From one particle's values, or from a column of them for each particle."""
@@ -48,7 +50,7 @@ def plain_call(
     states: list[Value],
     others: list[Value],
     named: dict[str, Any],
-    example: Callable[[Sequence[Node]], list[np.ndarray]],
+    example: Example,
 ) -> Value:
     arguments = Arguments(states, others, named)
     # The function gets a real generator, which the step's own stream seeds.
@@ -81,9 +83,7 @@ def plain_call(
 
     def trial() -> np.ndarray:
         with np.errstate(all="ignore"):
-            return call(
-                np.array(example(nodes)).reshape(len(nodes), -1) if nodes else np.empty((0, 1))
-            )
+            return call(example(nodes) if nodes else np.empty((0, 1)))
 
     try:
         first = trial()
@@ -99,8 +99,7 @@ def plain_call(
                 "and draw only from an `rng` argument, never from a global generator."
             )
         if seed and "law" not in named and isinstance(function.function, Vectorized):
-            values = np.array(example(nodes)).reshape(len(nodes), -1)
-            _refuse_shared_draws(function, space, arguments, values)
+            _refuse_shared_draws(function, space, arguments, example(nodes))
 
     def flat(values: np.ndarray) -> np.ndarray:
         result = call(values)

@@ -1,6 +1,8 @@
 """Trace the stages of one model into updates, trying each user's function on real states."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,10 @@ from discretization.formulas.law import Law
 from discretization.staging.schedule import CLOCK_SIZE, Schedule
 from discretization.staging.stages import Staging
 from moran.compiler.draws import TracedGenerator
-from moran.compiler.graph import Node, in_order, input_node, substitute
+from moran.compiler.graph import Node, Nodes, in_order, input_node, numbered_symbols, substitute
 from moran.compiler.interpreter import evaluate
 from moran.compiler.kernel import Noise, Update
+from moran.compiler.reuse import recall, reused
 from moran.compiler.staging.context import Ledger, TracedContext, real_nodes, shaped
 from moran.compiler.staging.law import TracedLaw
 from moran.compiler.staging.plain_calls import current_law
@@ -26,7 +29,7 @@ Formula = Callable[[Value, TracedContext], tuple[Mapping[int, Value], Value]]
 
 def inputs(source: str, first: int, shape: tuple[int, ...]) -> Value:
     """Consecutive entries of one of a kernel's sources, as a traced value."""
-    return shaped([input_node(source, first + k) for k in range(int(np.prod(shape)))], shape)
+    return shaped([input_node(source, k) for k in range(first, first + prod(shape))], shape)
 
 
 def _bad_weight(where: str, gain: np.ndarray) -> str:
@@ -61,11 +64,10 @@ class Tracer:
             *(staging.space, values, t, inputs("row", 1, ()), None, None, self.law, describe),
             self.ledger,
         )
-        self._rng = np.random.default_rng(0)
         self._schedule = Schedule(staging.grid, list(staging.held.values()), ())
         self._row = self._schedule.shared_rows(np.zeros(1, int))[0]
-        self._states = np.array(staging.initial.draw(self._rng, EXAMPLES, staging.space), float)
-        self._noise: dict[tuple[str, int], np.ndarray] = {}
+        first = staging.initial.draw(np.random.default_rng(0), EXAMPLES, staging.space)
+        self._states = np.array(first, float)
 
     def update(
         self, formula: Formula, step: int = 0, datum: np.ndarray | None = None, moves: bool = False
@@ -79,16 +81,21 @@ class Tracer:
         size, ledger, states = self.staging.space.size, self.ledger, self._states
         while True:
             ledger.calls.clear()
+            ledger.errors.clear()
             context = self.context.but(
                 rng=TracedGenerator(),
                 datum=None if datum is None else inputs("row", self.datum_start, datum.shape),
             )
             x = inputs("state", 0, (size,))
-            rows, gain = formula(x, context)
+            with numbered_symbols("stage"):
+                rows, gain = formula(x, context)
             gain = context.require(gain, gain < np.inf, _bad_weight, x, gain)
             nodes = {k: n for first, v in rows.items() for k, n in enumerate(real_nodes(v), first)}
             changed = {k: node for k, node in nodes.items() if node is not input_node("state", k)}
-            update = _with_noise_numbered(changed, real_nodes(gain)[0])
+            (*values, log_gain), noise = _with_noise_numbered(
+                (*changed.values(), *real_nodes(gain))
+            )
+            update = Update(dict(zip(changed, values)), log_gain, noise, dict(ledger.errors))
             if moves:
                 self.advance_examples(update, keep=1)
             wrong = dict(disagreements(ledger.calls, self.example))
@@ -101,13 +108,26 @@ class Tracer:
         """Take all but the first `keep` examples through a stage."""
         rows = {k: node for k, node in update.rows.items() if k < len(self._states)}
         moved = self._states.copy()
-        moved[list(rows)] = np.reshape(self.example(list(rows.values())), (-1, EXAMPLES))
+        moved[list(rows)] = self.example(list(rows.values()))
         usable = np.isfinite(moved).all(axis=0) & (np.arange(EXAMPLES) >= keep)
         self._states = np.where(usable, moved, self._states)
 
-    def example(self, nodes: Sequence[Node]) -> list[np.ndarray]:
+    def example(self, nodes: Sequence[Node]) -> np.ndarray:
+        """A row for each node, with its value at each example."""
         current_law.set(Law(self.staging.space, self._states, np.ones(EXAMPLES)))
-        return evaluate(nodes, self._example_input, np.ones(EXAMPLES, bool), checks=False)
+
+        def compute() -> bytes:
+            values = evaluate(nodes, self._example_input, np.ones(EXAMPLES, bool), checks=False)
+            return np.array(values, float).tobytes()
+
+        given = (self._states, self._row, np.array(list(self.parameters.values())))
+        key = (
+            Tracer.example,
+            tuple(nodes),
+            tuple(self.law.features),
+            *(a.tobytes() for a in given),
+        )
+        return np.frombuffer(recall(key, compute)).reshape(len(nodes), EXAMPLES)
 
     def _example_input(self, source: str, k: int) -> Any:
         if source in ("state", "partner"):
@@ -118,16 +138,20 @@ class Tracer:
             if k < len(self.parameters):
                 return np.float64(list(self.parameters.values())[k])
             return self.example([list(self.law.features)[k - self.law.first]])[0].mean()
-        if (source, k) not in self._noise:
-            words = self._rng.bit_generator.random_raw(EXAMPLES)
-            self._noise[source, k] = words if source == "word" else self._rng.normal(size=EXAMPLES)
-        return self._noise[source, k]
+        return _example_noise(source, k)
 
 
-def _with_noise_numbered(rows: dict[int, Node], gain: Node) -> Update:
+@cache
+def _example_noise(source: str, k: int) -> np.ndarray:
+    rng = np.random.default_rng([k, source == "word"])
+    return rng.bit_generator.random_raw(EXAMPLES) if source == "word" else rng.normal(size=EXAMPLES)
+
+
+@reused
+def _with_noise_numbered(roots: Nodes) -> tuple[Nodes, Noise]:
     """Number the draws that are really used from 0, so that the engine makes no others."""
     used: dict[str, list[int]] = {source: [] for source in Noise._fields}
-    for node in in_order([*rows.values(), gain]):
+    for node in in_order(roots):
         if node.op == "input" and node.value[0] in used:
             used[node.value[0]].append(node.value[1])
     renamed = {
@@ -136,7 +160,5 @@ def _with_noise_numbered(rows: dict[int, Node], gain: Node) -> Update:
         for new, old in enumerate(sorted(used[source]))
         if new != old
     }
-    roots = [*rows.values(), gain]
-    *values, gain = substitute(roots, renamed) if renamed else roots
     noise = Noise(len(used["normal"]), len(used["word"]), max(used["partner"], default=-1) + 1)
-    return Update(dict(zip(rows, values)), gain, noise)
+    return tuple(substitute(roots, renamed)) if renamed else roots, noise

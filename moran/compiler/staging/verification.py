@@ -4,7 +4,7 @@ Tracing can be fooled: by `isinstance`, by a swallowed exception, by hidden stat
 disagrees with its trace runs as plain Python instead.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +13,11 @@ import numpy as np
 from discretization.formulas.context import StateSpace, Value
 from discretization.formulas.functions import ModelFunction
 from moran.compiler.graph import Node
-from moran.compiler.staging.plain_calls import Arguments
+from moran.compiler.staging.plain_calls import Arguments, Example
 from moran.compiler.tracing import guard, unwrap
 
 TOLERANCE = 1e-7  # of the largest entry; sums may round differently
+Answer = tuple[Node, np.ndarray, np.dtype]  # for which particles, its nodes, and its plain dtype
 
 
 class Recording:
@@ -26,7 +27,7 @@ class Recording:
 
     def __init__(self, source: Any) -> None:
         self._source = source
-        self._answers: dict[tuple, tuple[Node, np.ndarray, np.dtype]] = {}
+        self._answers: dict[tuple, Answer] = {}
 
     @property
     def position(self) -> tuple[int, int]:
@@ -41,22 +42,23 @@ class Recording:
 
         def record(*args: Any, **kwargs: Any) -> Any:
             value = method(*args, **kwargs)
-            nodes = unwrap(
-                value
-            )  # each path through the function repeats the calls before its fork
-            self._answers[guard(), *nodes.flat] = (
-                guard(),
-                nodes,
-                np.dtype(getattr(value, "dtype", float)),
-            )
+            on, nodes, dtype = guard(), unwrap(value), np.dtype(getattr(value, "dtype", float))
+            # Each path through the function repeats the calls before its fork.
+            self._answers[on, *nodes.flat] = on, nodes, dtype
             return value
 
         return record
 
 
 class _Replay:
-    def __init__(self, answers: list[Any]) -> None:
-        self._answers = iter(answers)
+    """Gives one particle's answers, from the nodes on a tape and their values."""
+
+    def __init__(self, tape: Iterable[Answer], seen: Mapping[Node, float]) -> None:
+        self._answers = (
+            np.array([seen[node] for node in said.flat]).reshape(said.shape).astype(dtype)[()]
+            for on, said, dtype in tape
+            if seen[on]
+        )
 
     def __getattr__(self, name: str) -> Any:
         return lambda *args, **kwargs: next(self._answers)
@@ -73,34 +75,27 @@ class Call:
     guard: Node
 
 
-def disagreements(
-    calls: Sequence[Call], example: Callable[[Sequence[Node]], list[np.ndarray]]
-) -> Iterator[tuple[ModelFunction, str]]:
+def disagreements(calls: Sequence[Call], example: Example) -> Iterator[tuple[ModelFunction, str]]:
     """The functions whose plain value differs from the traced one, each with the evidence."""
     for call in {call.function: call for call in reversed(calls)}.values():
         arguments = Arguments(call.states, call.others, call.named)
         tapes = {n: v._answers.values() for n, v in call.named.items() if isinstance(v, Recording)}
-        results = list(unwrap(call.value).flat)
+        results = unwrap(call.value).ravel().tolist()
         nodes = [call.guard, *arguments.nodes, *results]
+        end = len(nodes)
         nodes += [n for tape in tapes.values() for on, said, _ in tape for n in (on, *said.flat)]
-        for column in np.array(example(nodes), float).T:
-            seen = dict(zip(nodes, column))
-            values = lambda nodes, seen=seen: np.array([seen[node] for node in nodes])  # type: ignore[misc]
-            if not seen[call.guard]:
+        for column in example(nodes).T:
+            if not column[0]:
                 continue
-            states, others, named = arguments.rebuilt(values(arguments.nodes))
-            for name, tape in tapes.items():
-                heard = [(said, dtype) for on, said, dtype in tape if seen[on]]
-                with np.errstate(invalid="ignore"):
-                    named[name] = _Replay(
-                        [values(s.flat).reshape(s.shape).astype(t)[()] for s, t in heard]
-                    )
+            states, others, named = arguments.rebuilt(column[1:])
+            seen = dict(zip(nodes[end:], column[end:]))
+            named |= {name: _Replay(tape, seen) for name, tape in tapes.items()}
             try:
                 with np.errstate(all="ignore"):
                     plain = call.function.evaluate(call.space, states, others, named).ravel()
             except Exception:
                 continue  # if the run really meets these arguments, a check fails there
-            if not _agree(plain, traced := values(results)):
+            if not _agree(plain, traced := column[end - len(results) : end]):
                 yield call.function, f"at {states} it gives {plain}, but its trace gives {traced}"
                 break
 
@@ -108,6 +103,8 @@ def disagreements(
 def _agree(plain: np.ndarray, traced: np.ndarray) -> bool:
     if plain.shape != traced.shape:
         return False
+    if (plain == traced).all():
+        return True
     scale = np.abs(plain[np.isfinite(plain)]).max(initial=0)
     with np.errstate(invalid="ignore"):
         close = np.abs(plain - traced) <= TOLERANCE * scale + 1e-12

@@ -14,7 +14,7 @@ own numbers would raise, as on division by zero.
 """
 
 # The operations build the values and the values call the operations, so the values load first.
-from moran.compiler.tracing.values import Array, Scalar, is_traced, unwrap, wrap
+from moran.compiler.tracing.values import Array, Scalar, is_traced, real_nodes, shaped, unwrap, wrap
 
 # isort: split
 from moran.compiler.tracing.branches import trace_call
@@ -33,7 +33,9 @@ __all__ = [
     "given",
     "guard",
     "is_traced",
+    "real_nodes",
     "require",
+    "shaped",
     "take",
     "trace_call",
     "unwrap",

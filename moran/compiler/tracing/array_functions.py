@@ -22,8 +22,8 @@ from moran.compiler.tracing.values import (
     as_array,
     cast,
     common_dtype,
-    each,
     from_nodes,
+    of_each,
     traced_dtype,
 )
 
@@ -83,7 +83,7 @@ def _where(condition: Any, *choices: Any) -> Any:
     x, y = map(as_array, choices)
     dtype = common_dtype([x.dtype, y.dtype])
     mask = cast(as_array(condition), BOOL)
-    return from_nodes(each(select, mask, cast(x, dtype), cast(y, dtype)), dtype)
+    return from_nodes(of_each(select, mask, cast(x, dtype), cast(y, dtype)), dtype)
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:

@@ -110,7 +110,8 @@ class _Raised:
         return error
 
     def guarding(self, nodes: np.ndarray) -> np.ndarray:
-        check, details = Check(self.exception), [node for node, _ in self.path.printed]
+        check = Check(self.exception, lasting=False)  # the error holds the user's frames
+        details = [node for node, _ in self.path.printed]
         return each(lambda node: checked(node, ~self.path.guard, check, details), nodes)
 
 

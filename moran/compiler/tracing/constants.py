@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from moran.compiler.tracing import array_functions, indexing, ufuncs
-from moran.compiler.tracing.values import BOOL, INT, REAL, Traced, as_array
+from moran.compiler.tracing.values import BOOL, INT, REAL, Scalar, Traced, as_array
 
 MAX_DISTINCT_NODES = 512
 MAX_NODES = 2**16
@@ -57,11 +57,13 @@ def known(value: Any) -> Any:
 
 def varies(value: Any) -> bool:
     """Whether there is anything in `value` whose number is not known."""
+    if isinstance(value, Scalar):
+        return value.node.op != "constant"
     if isinstance(value, Traced):
         return any(node.op != "constant" for node in value.nodes.flat)
     if isinstance(value, np.ndarray):
         return value.dtype == object and any(map(varies, value.flat))
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return not set(map(type, value)) <= {int, float} and any(map(varies, value))
     return isinstance(value, indexing.Selection)
 

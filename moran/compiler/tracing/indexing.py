@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
-from moran.compiler.graph import ZERO, Check, Node, Table, lookup, select
+from moran.compiler.graph import ZERO, Check, Node, lookup, select, table_of
 from moran.compiler.tracing import constants, ufuncs
 from moran.compiler.tracing.elementary import as_mask, as_real, equal, is_whole
 from moran.compiler.tracing.errors import Untraceable
@@ -27,18 +26,6 @@ from moran.compiler.tracing.values import (
     objects,
     traced_dtype,
 )
-
-_tables: WeakValueDictionary[tuple[int, bytes], Table] = WeakValueDictionary()
-
-
-def table_of(values: np.ndarray) -> Table:
-    """One table for equal values, however often they are looked up."""
-    flat = np.asarray(values, np.float64).ravel()
-    key = flat.size, flat[:: 1 + flat.size // 64].tobytes()
-    table = _tables.get(key)
-    if table is None or not np.array_equal(table.values.view(np.uint64), flat.view(np.uint64)):
-        table = _tables[key] = Table(flat)
-    return table
 
 
 @lru_cache(maxsize=256)

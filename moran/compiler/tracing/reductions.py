@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from moran.compiler.graph import ZERO, Node, select
+from moran.compiler.graph import ZERO, Node, Nodes, select
+from moran.compiler.reuse import reused
 from moran.compiler.tracing import ufuncs
 from moran.compiler.tracing.elementary import isnan
 from moran.compiler.tracing.paths import spend
@@ -27,11 +28,21 @@ from moran.compiler.tracing.values import (
 
 def _fold(fold: Callable[[list[Node]], Node], nodes: np.ndarray, axis: Any, keep: bool) -> Any:
     spend(nodes.size)
+    if axis is None and not keep:
+        return fold(nodes.ravel().tolist())
     axes = normalize_axis_tuple(range(nodes.ndim) if axis is None else axis, nodes.ndim)
     kept = tuple(length for k, length in enumerate(nodes.shape) if k not in axes)
     moved = np.moveaxis(nodes, axes, range(-len(axes), 0))
-    result = objects((fold(list(moved[(*at, ...)].flat)) for at in np.ndindex(kept)), kept)
+    result = objects((fold(moved[(*at, ...)].ravel().tolist()) for at in np.ndindex(kept)), kept)
     return np.expand_dims(result, axes) if keep else result
+
+
+_reduced = reused(functools.reduce)
+
+
+@reused
+def _accumulated(rule: Callable[[Node, Node], Node], nodes: Nodes) -> Nodes:
+    return tuple(itertools.accumulate(nodes, rule))
 
 
 def _folded_dtype(name: str, array: Array, dtype: Any) -> np.dtype:
@@ -62,7 +73,7 @@ def reduce(
         array = as_array(np.where(where, array, initial if identity is None else identity))
     first = [] if initial is None else [cast(as_array(initial), dtype).item()]
     rule, _ = ufuncs.formula(name, dtype, dtype)
-    fold = lambda nodes: functools.reduce(rule, first + nodes)
+    fold = lambda nodes: _reduced(rule, (*first, *nodes))
     return from_nodes(_fold(fold, cast(array, dtype), axis, keepdims), dtype)
 
 
@@ -72,7 +83,7 @@ def accumulate(name: str, a: Any, axis: int | None = None, dtype: Any = None) ->
     rule, _ = ufuncs.formula(name, dtype, dtype)
     nodes = cast(array, dtype).flatten() if axis is None else cast(array, dtype).copy()
     for line in _lines(nodes, axis or 0):
-        line[:] = list(itertools.accumulate(line, rule))
+        line[:] = _accumulated(rule, tuple(line.tolist()))
     return Array(nodes, dtype)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from moran.compiler.graph import ZERO, Node, lookup, select
+from moran.compiler.graph import ZERO, Node, lookup, select, table_of
 from moran.compiler.tracing import constants, indexing
 from moran.compiler.tracing.elementary import equal, isnan
 from moran.compiler.tracing.errors import Untraceable
@@ -24,7 +24,7 @@ def _reader(values: Any) -> tuple[Callable[[Node], Node], int]:
     if numbers is None:
         last = len(array) - 1
         return lambda k: array.astype(REAL)[np.clip(Scalar(k, INT), 0, last)].node, len(array)
-    table = indexing.table_of(numbers)
+    table = table_of(numbers)
     return lambda k: lookup(table, k), len(array)
 
 

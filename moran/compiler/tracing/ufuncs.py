@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,8 @@ from moran.compiler.tracing.values import (
     as_array,
     as_scalar,
     common_dtype,
-    each,
     from_nodes,
+    of_each,
 )
 
 _PREDICATES = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"} | {
@@ -39,6 +40,7 @@ _PREDICATES = {"less", "less_equal", "greater", "greater_equal", "equal", "not_e
 }
 # An integer has no minus zero, but its float64 stand-in can, and these would show it.
 _SEE_SIGNED_ZERO = {"divide", "arctan2", "copysign", "signbit", "power", "float_power"}
+_DTYPE, _NODE, _NODES = map(attrgetter, ("dtype", "node", "nodes"))
 
 
 @cache
@@ -64,27 +66,29 @@ def _without_minus_zero(node: Node, dtype: np.dtype) -> Node:
 
 
 def elementwise(name: str, *operands: Any) -> Any:
-    scalars: list[Any] = [as_scalar(operand) for operand in operands]
-    if all(scalar is not None for scalar in scalars):
-        return _of_scalars(name, scalars)
-    if any(isinstance(operand, indexing.Selection) for operand in operands):
+    kinds = set(map(type, operands))
+    if indexing.Selection in kinds:
         return indexing.Selection.combine(name, operands)
-    arrays = [as_array(operand) for operand in operands]
-    rule, dtype = formula(name, *(array.dtype for array in arrays))
-    return from_nodes(each(rule, *(array.nodes for array in arrays)), dtype)
+    if Array not in kinds:
+        scalars: list[Any] = list(map(as_scalar, operands))
+        if all(scalar is not None for scalar in scalars):
+            return _of_scalars(name, scalars)
+    arrays = list(map(as_array, operands))
+    rule, dtype = formula(name, *map(_DTYPE, arrays))
+    return from_nodes(of_each(rule, *map(_NODES, arrays)), dtype)
 
 
 def _of_scalars(name: str, scalars: Sequence[Scalar]) -> Scalar:
     spend(1)
-    rule, dtype = formula(name, *[scalar.dtype for scalar in scalars])
-    return Scalar(rule(*[scalar.node for scalar in scalars]), dtype)
+    rule, dtype = formula(name, *map(_DTYPE, scalars))
+    return Scalar(rule(*map(_NODE, scalars)), dtype)
 
 
 def operate(name: str, left: Any, right: Any) -> Any:
     """A binary operator, which on two scalars is not quite the ufunc of the same name."""
     a, b = as_scalar(left), as_scalar(right)
     if a is None or b is None:
-        if any(isinstance(operand, list | tuple) for operand in (left, right)):
+        if isinstance(left, (list, tuple)) or isinstance(right, (list, tuple)):
             scalar = b if a is None else a
             if scalar is not None and (scalar.builtin or scalar.dtype is not REAL):
                 raise Untraceable("a traced number is combined with a list, not an array")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from moran.compiler.graph import Node, apply, constant
+from moran.compiler.graph import Node, Nodes, apply, constant
+from moran.compiler.reuse import ENTRY, recall
 from moran.compiler.tracing.elementary import as_mask, as_real
 from moran.compiler.tracing.errors import Untraceable
 from moran.compiler.tracing.paths import as_text, decide, spend
@@ -133,7 +135,7 @@ class Array(Traced):
         return len(self.nodes)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[k] for k in range(len(self)))
+        return (from_nodes(self.nodes[k], self.dtype) for k in range(len(self)))
 
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
@@ -157,6 +159,14 @@ def each(function: Callable[..., Node], *arrays: np.ndarray) -> np.ndarray:
     elements = np.broadcast(*arrays)
     spend(elements.size)
     return objects((function(*nodes) for nodes in elements), elements.shape)
+
+
+def of_each(rule: Callable[..., Node], *arrays: np.ndarray) -> np.ndarray:
+    """`each`, for a rule that depends on its arguments alone, so that its results can be reused."""
+    elements = np.broadcast(*arrays)
+    spend(elements.size)
+    key = (of_each, rule, *[(array.shape, tuple(array.ravel().tolist())) for array in arrays])
+    return objects(recall(key, lambda: tuple(starmap(rule, elements))), elements.shape)
 
 
 def from_nodes(nodes: Node | np.ndarray, dtype: np.dtype) -> Any:
@@ -185,7 +195,7 @@ def cast(array: Traced, dtype: np.dtype) -> np.ndarray:
         return array.nodes
     if dtype is INT and array.dtype is REAL:
         return each(lambda node: apply("trunc", node), array.nodes)
-    return each(as_mask if dtype is BOOL else as_real, array.nodes)
+    return of_each(as_mask if dtype is BOOL else as_real, array.nodes)
 
 
 def as_scalar(value: Any) -> Scalar | None:
@@ -210,20 +220,26 @@ def as_array(value: Any) -> Array:
         raise Untraceable(f"arithmetic with a {type(value).__name__} is not traced")
     array = np.asarray(value)
     if array.dtype == object and isinstance(value, np.ndarray):
-        return _stack(list(array.flat), array.shape) if array.size else Array(array)
+        return _stack(array.ravel().tolist(), array.shape) if array.size else Array(array)
     if array.dtype.kind not in _DTYPE_OF_KIND:
         raise Untraceable(f"a value of type {type(value).__name__} is not real numbers")
     spend(array.size // 4)
-    numbers = array.ravel().tolist()
+    key = (_constants, array.dtype, array.tobytes())
+    nodes = recall(key, lambda: _constants(array), extra=ENTRY * int(np.count_nonzero(array)))
+    return Array(objects(nodes, array.shape), _DTYPE_OF_KIND[array.dtype.kind])
+
+
+def _constants(array: np.ndarray) -> Nodes:
     # Large constant arrays are mostly zeros. A minus zero must keep its sign.
     zero = constant(array.dtype.type(0))
     signed = array.dtype.kind == "f" and np.signbit(array[array == 0]).any()
-    nodes = (constant(number) if number or signed else zero for number in numbers)
-    return Array(objects(nodes, array.shape), _DTYPE_OF_KIND[array.dtype.kind])
+    return tuple(constant(n) if n or signed else zero for n in array.ravel().tolist())
 
 
 def _stack(items: Any, shape: tuple[int, ...]) -> Array:
     spend(len(items) // 4)
+    if set(map(type, items)) == {Node} and {node.kind for node in items} == {"real"}:
+        return Array(objects(items, shape))
     scalars: list[Any] = [as_scalar(item) for item in items]
     if all(scalar is not None for scalar in scalars):
         dtype = common_dtype(scalar.dtype for scalar in scalars)
@@ -252,6 +268,18 @@ def wrap(nodes: Any, *, integer: bool = False) -> Any:
 def unwrap(value: Any) -> np.ndarray:
     """A fresh object array of the nodes of anything array-like, of shape () for a scalar."""
     return as_array(value).nodes.copy()
+
+
+def real_nodes(value: Any) -> list[Node]:
+    """The nodes of anything array-like, in a row, with masks as 0 or 1."""
+    if isinstance(value, Scalar):
+        return [as_real(value.node)]
+    return cast(as_array(value), REAL).ravel().tolist()
+
+
+def shaped(nodes: Sequence[Node], shape: tuple[int, ...]) -> Any:
+    """The way back from `real_nodes`."""
+    return Array(objects(nodes, shape)) if shape else Scalar(nodes[0])
 
 
 def is_traced(value: Any) -> bool:

@@ -116,7 +116,7 @@ class BackwardStep:
                 current_law.set(Law(space, left[: space.size, step], shares(log_weights[step])))
             alive, update, solved = work[-1] > -np.inf, self.code.update, True
             read = _reader(work, rows[step], parameters[step])
-            for k, chance in zip(update.rows, evaluate(update.roots, read, alive)):
+            for k, chance in zip(update.rows, update.evaluate(read, alive)):
                 np.copyto(work[k], chance, where=alive)
 
     def _add_means(

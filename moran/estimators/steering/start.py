@@ -52,7 +52,9 @@ def _from_formula(
         "parameter": np.array(list(tracer.parameters.values())),
     }
     roots = [update.rows.get(k, input_node("state", k)) for k in range(staging.space.size)]
-    states = evaluate(roots, lambda source, k: sources[source][k], np.ones(SAMPLE, bool))
+    states = evaluate(
+        roots, lambda source, k: sources[source][k], np.ones(SAMPLE, bool), errors=update.errors
+    )
     plain = any(node.op == "call" for node in in_order(roots))
     normal = update.noise.normal and not update.noise.word and not plain
     return _moments(np.array(states, float)), formula if normal else None
