@@ -16,16 +16,6 @@ def draw_slots(weight: np.ndarray, count: int, rng: np.random.Generator) -> np.n
     return rng.permutation(np.searchsorted(sums[:-1], points, "right"))
 
 
-def weighted_quantiles(
-    states: np.ndarray, weight: np.ndarray, probabilities: np.ndarray
-) -> np.ndarray:
-    """Of shape (probabilities, components), for states of shape (components, particles)."""
-    alive = weight > 0
-    return np.quantile(
-        states[:, alive], probabilities, axis=1, weights=weight[alive], method="inverted_cdf"
-    )
-
-
 def shares(log_weight: np.ndarray) -> np.ndarray:
     """The weights, scaled to sum to one."""
     weight = np.exp(log_weight - log_weight.max())

@@ -1,6 +1,6 @@
 """What a recorder is told of its run, and what it gives back."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,7 +10,6 @@ import xarray as xr
 from discretization.staging.stages import Staging
 from moran.engine.program import Moment, Program
 from moran.engine.run import Batch, Recorder
-from moran.estimators.weights import normalised
 from moran.io.results import state_dimensions
 from moran.io.timeline import Timeline
 from moran.selection import Rule
@@ -44,12 +43,6 @@ class Outline:
         first, last = np.searchsorted(self.rows, -(-ends // len(self.moments)))
         places = self.rows[first:last] * len(self.moments) + slot - batch.first_report
         return range(first, last), places
-
-    def populations(self, batch: Batch) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """For each of `times` in the batch: its index, the states, and normalised log-weights."""
-        size = self.program.staging.space.size
-        for k, place in zip(*self.reports(batch)):
-            yield k, batch.rows[place, :size], normalised(batch.log_weights[place])
 
     def stamps(self, times: np.ndarray, dimension: str) -> xr.Variable:
         """Model times, in the form that the result's `time` has."""

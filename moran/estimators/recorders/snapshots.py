@@ -7,8 +7,8 @@ import numpy as np
 
 from moran.engine.memory import require_memory
 from moran.engine.run import Batch
+from moran.estimators import spread
 from moran.estimators.recorders.outline import Arrays, Outline, by_component, state_variable
-from moran.estimators.weights import weighted_quantiles
 from moran.io.results import state_dimensions
 
 
@@ -24,10 +24,16 @@ class _Snapshots:
         self.values, self.reached = np.full(shape, np.nan), 0
 
     def take(self, batch: Batch) -> None:
-        for k, states, log_weight in self.outline.populations(batch):
-            self.values[k], self.reached = self.measure(states, log_weight), k + 1
+        own, places = self.outline.reports(batch)
+        if own:
+            log_weight = batch.log_weights[places]
+            log_weight -= log_weight.max(axis=1, keepdims=True)
+            states = batch.rows[places, : self.snapshot_rows]
+            self.values[own.start : own.stop] = self.measure(states, log_weight)
+            self.reached = own.stop
 
     def measure(self, states: np.ndarray, log_weight: np.ndarray) -> np.ndarray:
+        """Given several times along the first axis, with log-weights that peak at 0."""
         raise NotImplementedError
 
     def state(self) -> dict[str, np.ndarray]:
@@ -46,7 +52,8 @@ class Particles(_Snapshots):
         super().__init__(outline, f'keep="particles" for {n:,} particles', size + 1, n)
 
     def measure(self, states: np.ndarray, log_weight: np.ndarray) -> np.ndarray:
-        return np.vstack([states, log_weight])
+        log_weight -= np.log(np.exp(log_weight).sum(axis=1, keepdims=True))
+        return np.concatenate([states, log_weight[:, None]], axis=1)
 
     def variables(self) -> dict[str, Any]:
         states, dims = np.moveaxis(self.values[:, :-1], 1, 2), ("time", "particle")
@@ -60,9 +67,7 @@ class Covariance(_Snapshots):
         super().__init__(outline, 'keep="covariance"', size, size)
 
     def measure(self, states: np.ndarray, log_weight: np.ndarray) -> np.ndarray:
-        weight = np.exp(log_weight)
-        centred = states - np.sum(states * weight, axis=1, keepdims=True)
-        return np.einsum("in,jn->ij", centred * weight, centred)  # BLAS's bits depend on threads
+        return spread.covariances(states, np.exp(log_weight, out=log_weight))
 
     def variables(self) -> dict[str, Any]:
         if not (dims := state_dimensions(self.staging)):
@@ -80,7 +85,7 @@ class Quantiles(_Snapshots):
         self.probabilities = probabilities
 
     def measure(self, states: np.ndarray, log_weight: np.ndarray) -> np.ndarray:
-        return weighted_quantiles(states, np.exp(log_weight), self.probabilities)
+        return spread.quantiles(states, np.exp(log_weight, out=log_weight), self.probabilities)
 
     def variables(self) -> dict[str, Any]:
         return {

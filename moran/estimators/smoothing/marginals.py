@@ -6,7 +6,7 @@ import numpy as np
 
 from moran.compiler.caching import cached
 from moran.engine.native.layout import GROUPS
-from moran.estimators.weights import weighted_quantiles
+from moran.estimators.spread import quantiles
 
 # Sums may be taken in any order, so that they vectorise. The order is fixed for one processor.
 summing = cached(fastmath={"reassoc", "contract"})
@@ -49,10 +49,8 @@ class Marginals:
         _moments(values, weight, starts, counts, *results)
         if self.probabilities is not None:
             for k, (start, end) in enumerate(zip(starts, starts + counts), first):
-                states = values[: self.size, start:end]
-                self.quantiles[k] = weighted_quantiles(
-                    states, weight[start:end], self.probabilities
-                )
+                states = values[None, : self.size, start:end].copy()
+                self.quantiles[k] = quantiles(states, weight[None, start:end], self.probabilities)
 
     def state(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in ESTIMATES}
