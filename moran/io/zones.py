@@ -2,7 +2,9 @@
 
 xarray cannot write a coordinate whose values have a zone. So the values are the same instants in
 UTC, the attribute `time_zone` names the zone, and the zone itself lives in the coordinate's index,
-which is what `sel`, `indexes`, `to_pandas` and `to_dataframe` consult.
+which is what `sel`, `indexes`, `to_pandas` and `to_dataframe` consult. `groupby`, `resample`
+and `.dt` consult values, so a second coordinate holds what the clocks on the wall showed. Those
+cannot be the values of `time` itself: they repeat an hour each autumn.
 """
 
 from collections.abc import Mapping
@@ -14,6 +16,7 @@ import xarray as xr
 from xarray.indexes import PandasIndex
 
 ZONE_ATTRIBUTE = "time_zone"
+LOCAL_TIME = "local_time"
 
 
 def zoned_stamps(coordinate: xr.DataArray | xr.Variable) -> pd.Index:
@@ -59,4 +62,5 @@ def with_zone(result: xr.Dataset) -> xr.Dataset:
     """
     if "time" not in result.xindexes or ZONE_ATTRIBUTE not in result.variables["time"].attrs:
         return result
-    return result.drop_indexes("time").set_xindex("time", ZonedIndex)
+    zoned = result.drop_indexes("time").set_xindex("time", ZonedIndex)
+    return zoned.assign_coords({LOCAL_TIME: ("time", zoned.indexes["time"].tz_localize(None))})

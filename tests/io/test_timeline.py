@@ -169,6 +169,16 @@ def test_coordinate_carries_the_stamps_and_survives_netcdf(t_start, unit, stamps
         assert read_series(dataset["x"]).on(line)[0].tolist() == t.tolist()
 
 
+def test_zoned_results_group_by_the_local_clock():
+    hours = pd.date_range("2021-11-06 22:00", periods=30, freq="h", tz="America/New_York")
+    line = Timeline.of(hours[0], "1h")
+    result = with_zone(
+        xr.Dataset({"x": ("time", np.ones(30))}, {"time": line.coordinate(range(30))})
+    )
+    assert result.resample(local_time="1D").sum().x.values.tolist() == [2, 25, 3]
+    assert result.groupby("local_time.day").sum().x.values.tolist() == [2, 25, 3]
+
+
 def test_zoned_results_can_be_cut_joined_and_pickled(tmp_path):
     line = Timeline.of("2021-03-28", "1h", like=LONDON)
     result = with_zone(xr.Dataset({"x": ("time", [5.0, 6.0])}, {"time": line.coordinate([2, 23])}))
