@@ -52,7 +52,7 @@ class Chain:
         first, last = self.starts[:-1], self.starts[:-1] + np.maximum(degrees - 1, 0)
         potential = np.bincount(self.origins, self.rates - rates, self.n_states)
         by_state = np.column_stack([first, last, np.where(degrees, ends[last], 0), potential])
-        return by_state, ends, np.append(self.targets, 0.0)
+        return by_state, ends, np.append(self.targets, [0.0, 0.0])
 
     def menu(self, x: Value, context: Context) -> Menu:
         by_state, ends, targets = self._tables
@@ -61,8 +61,8 @@ class Chain:
         def pick(share: Value, context: Context) -> tuple[Value, Value]:
             k, stride = first, 1 << int(max(np.diff(self.starts).max() - 1, 0)).bit_length()
             while stride := stride // 2:
-                passed = share >= context.take(ends, np.minimum(k + (stride - 1), last))
-                k = np.where(passed, np.minimum(k + stride, last), k)
+                probe = np.where(k + (stride - 1) < last, k + (stride - 1), last)
+                k = np.where(share >= context.take(ends, probe), probe + 1, k)
             jumps = np.reshape(np.where(share < total, 1.0, 0.0), 1)
             return np.where(share < total, context.take(targets, k), x), jumps
 
