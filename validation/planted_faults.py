@@ -71,8 +71,8 @@ FAULTS = {
     ),
     "wrong_bridge_constant": Fault(
         "discretization/continuous/step.py",
-        "before * after * (-2 / dt)",
-        "before * after * (-1 / dt)",
+        "(2 / context.dt)",
+        "(1 / context.dt)",
         "tests/models/test_walls.py",
     ),
     "no_levy_area": Fault(

@@ -11,6 +11,12 @@ from discretization.formulas.functions import ModelFunction
 from discretization.formulas.initial import Initial
 
 
+def log_none_of(exponents: Value) -> Value:
+    """The log of the chance that none of some independent events, of chances exp(-a), happens."""
+    with np.errstate(divide="ignore"):
+        return np.log(np.prod(-np.expm1(-exponents)))
+
+
 @dataclass(frozen=True)
 class Trial:
     """The beginning of one run, at which a model can be looked over."""
@@ -43,6 +49,7 @@ class Dynamics:
     reactions: Any = None  # the jumps, if there are any
     additive: bool = False  # whether the noise is known not to depend on the state
     distances: Field | None = None  # to each wall of the domain, in units of the noise
+    log_none_of: Callable[[Value], Value] = log_none_of  # or the same in fewer operations
     # With this drift added to W, the guide acts by likelihood ratios. Without it, `drift` and
     # `potential` are already the guided drift and the local energy.
     push: Field | None = None

@@ -15,15 +15,6 @@ from discretization.schemes import Scheme
 DEEPEST_DIP = 1.0  # in V dt, from one end of a step to the other
 
 
-def log_bridge_survival(before: Value, after: Value, dt: Value) -> Value:
-    """The log of the chance that a Brownian bridge meets no wall, given its distances to them."""
-    if not len(before):
-        return 0.0
-    exponents = np.where((before > 0) & (after > 0), before * after * (-2 / dt), 0.0)
-    with np.errstate(divide="ignore"):
-        return np.log(np.prod(-np.expm1(exponents)))
-
-
 def _at_end(context: Context) -> Context:
     return context.but(t=context.t + context.dt)
 
@@ -116,9 +107,10 @@ class Step:
                 )
                 for f in self.potentials
             ]
-            if distances := dynamics.distances:
-                ends = distances(x, context), distances(following, end)
-                terms.append(log_bridge_survival(*ends, context.dt))
+            if (distances := dynamics.distances) and len(before := distances(x, context)):
+                # A Brownian bridge meets each wall with the chance exp(-exponent).
+                exponents = before * distances(following, end) * (2 / context.dt)
+                terms.append(dynamics.log_none_of(np.where(exponents > 0, exponents, 0.0)))
             if dynamics.push and (u := dynamics.log_guide):
                 terms.append(u(following, end) - u(x, context))
             return sum(terms[1:], terms[0]) if terms else 0.0

@@ -16,12 +16,13 @@ import numpy as np
 
 from discretization.continuous.records import Dynamics, Trial
 from discretization.formulas.context import Context, Field, Value
-from discretization.formulas.functions import ModelFunction
+from discretization.formulas.functions import ModelFunction, Vectorized
 from moran.compiler.derivatives import NotDifferentiable, gradient
 from moran.compiler.graph import ZERO, Node, apply, select
 from moran.compiler.staging.context import real_nodes
 from moran.compiler.staging.derived import derived, first_state, sketch
 from moran.compiler.tracing import as_mask, is_traced, wrap
+from moran.models.bridge import quick_log_none_of
 from moran.models.calculus import Column, Point, dot, sparse_columns, total
 from moran.models.levels import levels
 from moran.models.smoothness import STEPS, has_kinks, moving
@@ -123,6 +124,9 @@ def _review(inside: Field, dynamics: Dynamics, trial: Trial) -> Dynamics:
         raise ValueError(
             f"the start {plain.space.show(x)} lies outside the domain. Start inside it."
         )
+    # A step that holds a vectorized function is interpreted, and NumPy's own exp is quicker there.
+    if not any(isinstance(f.function, Vectorized) for f in dynamics.functions):
+        dynamics = replace(dynamics, log_none_of=quick_log_none_of)
     x, context = sketch(trial)
     point = Point(x)
     walls, found = (

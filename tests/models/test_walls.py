@@ -8,7 +8,12 @@ from scipy import stats
 
 import moran
 from discretization import discretize
+from discretization.continuous.records import log_none_of
 from discretization.formulas.context import Context
+from moran.compiler.interpreter import evaluate
+from moran.compiler.staging.context import real_nodes
+from moran.compiler.staging.tracer import inputs
+from moran.models.bridge import quick_log_none_of
 from moran.warnings import ReliabilityWarning
 
 RUN = {"seed": 1, "threads": 1, "n_particles": 50_000}
@@ -29,6 +34,18 @@ def looked_over(domain, noise=1.0):
 def assert_survival(model, exact, t=1.0, **options):
     end = moran.simulate(model, t, times=[t], **({"dt": 0.1} | RUN | options))
     assert abs(end.log_z - np.log(exact)) < 4 * end.log_z_se
+
+
+@pytest.mark.parametrize("walls", [1, 2, 6])
+def test_the_quick_bridge_correction_is_the_plain_one(walls):
+    rng = np.random.default_rng(0)
+    edges = np.tile([0.0, 1e-40, np.log(2) / 2, 37.0, 800.0, 1e300, np.inf], (walls, 1))
+    spread = 10 ** rng.uniform(-18, 3, (walls, 2000)), rng.uniform(0, 5, (walls, 2000))
+    exponents = np.hstack([edges, *spread])
+    roots = real_nodes(quick_log_none_of(inputs("state", 0, (walls,))))
+    (found,) = evaluate(roots, lambda _, k: exponents[k], np.ones(exponents.shape[1], bool))
+    wanted = [log_none_of(column) for column in exponents.T]
+    np.testing.assert_allclose(found, wanted, rtol=1e-15, atol=1e-13 * walls)
 
 
 def by_branches(x):
