@@ -22,9 +22,10 @@ from moran.analyses.smoothing.by_ancestors import ancestral, fixed_lag
 from moran.analyses.smoothing.by_backward_pass import backward
 from moran.analyses.smoothing.job import Job, Smoothing
 from moran.engine.memory import require_memory
+from moran.engine.native.families import COLLAPSE_BELOW, RENEW_BELOW
 from moran.engine.program import Program
 from moran.estimators.recorders.outline import by_component, state_variable
-from moran.estimators.standard_errors import Estimates
+from moran.estimators.standard_errors import SKEW, Estimates
 from moran.io.results import component_coordinates
 from moran.io.timeline import Timeline
 from moran.warnings import ReliabilityWarning
@@ -134,7 +135,7 @@ def _smooth(
     methods = {"ancestral": ancestral, "backward": backward}
     found = methods[plan.method](job) if plan.method in methods else fixed_lag(job, plan.lag)
 
-    estimates, filtered = _estimates(found, wanted), found.filtered
+    estimates, filtered = _estimates(job, found), found.filtered
     variables = {
         "log_likelihood": filtered.log_z[-1],
         "log_likelihood_se": filtered.log_z_se[-1],
@@ -148,11 +149,11 @@ def _smooth(
         variables["x_quantile"] = by_component(staging, dims, found.marginals.quantiles)
     chosen = {"method": plan.method, **found.chosen, "timeline": timeline.to_json()}
     if plan.method == "fixed_lag":
-        now, later = (staging.grid.clock(s)[0] for s in (wanted, found.flow.steps[found.read_at]))
+        now, later = (staging.grid.clock(s)[0] for s in (wanted, found.steps[found.read_at]))
         variables["lag"] = "time", later - now
         chosen["lag"] = "adaptive" if plan.lag is None else plan.lag
 
-    warnings = [*found.flow.warnings(filtered), *found.warnings]
+    warnings = list(found.warnings)
     unknown = np.isnan(estimates.mean_variance).any(axis=1)
     if unknown.any() and not any(isinstance(each, ReliabilityWarning) for each in warnings):
         first, last = map(timeline.describe, filtering.times[unknown][[0, -1]])
@@ -166,20 +167,23 @@ def _smooth(
     return Outcome(xr.Dataset(variables, coords), staging.parameters, warnings, chosen)
 
 
-def _estimates(found: Smoothing, wanted: np.ndarray) -> Estimates:
+def _estimates(job: Job, found: Smoothing) -> Estimates:
     """The smoothed moments, with the filter's health. They are unsound wherever the filter is."""
-    marginals, own = (
-        found.marginals,
-        found.filtered.every(np.searchsorted(found.flow.steps, wanted)),
-    )
-    if found.flow.run.extinct_at is not None:  # no law is given all the data
+    marginals, filtered = found.marginals, found.filtered
+    own = filtered.every(np.searchsorted(found.steps, job.wanted))
+    if found.extinct:  # no law is given all the data
         for values in marginals.state().values():
             values[:] = np.nan
-    unsound = np.isnan(own.mean_variance + found.filtered.mean_variance[found.read_at])
+    families = marginals.families[:, None]
+    fewer = np.maximum(1 / families - 1 / min(job.settings.n_particles, RENEW_BELOW), 0)
+    variance = marginals.mean_variance * (1 + (SKEW * fewer) ** 2)
+    # Errors that outlive the labels are missed here, but the filter has allowed for them.
+    variance = np.where(filtered.long_memory[-1], np.maximum(variance, own.mean_variance), variance)
+    unsound = np.isnan(own.mean_variance + filtered.mean_variance[found.read_at])
     return replace(
         own,
         mean=marginals.mean,
         variance=marginals.variance,
-        mean_variance=np.where(unsound, np.nan, marginals.mean_variance),
+        mean_variance=np.where(unsound | (families < COLLAPSE_BELOW), np.nan, variance),
         families=np.fmin(own.families, marginals.families),
     )

@@ -24,7 +24,7 @@ BUFFER_BYTES = 1 << 23  # for the reports or snapshots of one slice
 LOGGED_ROUNDS = 4096
 WRITTEN_FIRST = (
     *("weight", "spare", "guests", "hosts_of", "jumpers", "hosts"),
-    *("tables", "reports", "snapshots", "rounds"),
+    *("tables", "reports", "snapshots", "seen_labels", "rounds"),
 )
 # With `layout.PROGRESS`, all that a run needs to carry on.
 LASTING = (
@@ -53,7 +53,7 @@ class Population:
         rule: How they are selected.
         seed: Of all their randomness.
         threads: The most that may work on them.
-        snapshot_rows: How many leading rows to copy out at each report, with the log-weights.
+        snapshot_rows: How many leading rows to copy out at each report, with weights and labels.
         log_jumps: Whether to log who jumps onto whom.
     """
 
@@ -116,6 +116,7 @@ class Population:
             "stages": ((len(operations), layout.STAGE_SIZE), np.int64),
             "reports": ((capacity, report_size), float),
             "snapshots": ((capacity, snapshot_rows and snapshot_rows + 1, padded), float),
+            "seen_labels": ((capacity, snapshot_rows and padded), np.uint8),
             "rounds": ((LOGGED_ROUNDS * log_jumps, layout.ROUND_SIZE), float),
         }
         size = sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values())

@@ -3,8 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -18,45 +17,12 @@ from moran.engine.native.entry import entry
 from moran.engine.native.layout import Status
 from moran.engine.population import LASTING, Population
 from moran.engine.program import Program
+from moran.engine.recording import Batch, Recorder
 from moran.engine.sharing import Sharing
 from moran.selection import Rule
 
 SLICE_SECONDS = 0.05
 FIRST_SLICE = 2_000_000  # numbers updated; later slices are sized by the clock
-
-
-@dataclass(frozen=True)
-class Round:
-    """One round of selection: `guests[k]` became a copy of `hosts[k]`, all at once."""
-
-    time: float
-    after_reports: int  # how many reports of the run came before it
-    guests: np.ndarray
-    hosts: np.ndarray
-
-
-@dataclass(frozen=True)
-class Batch:
-    """What one slice saw. The arrays are the engine's buffers: copy whatever is to be kept."""
-
-    first_report: int
-    rows: np.ndarray  # (reports, rows, particles)
-    log_weights: np.ndarray  # (reports, particles), each up to a constant
-    rounds: Sequence[Round]
-
-
-class Recorder(Protocol):
-    """Something that needs more than sums over the population."""
-
-    snapshot_rows: int
-    needs_jumps: bool
-
-    def take(self, batch: Batch) -> None: ...
-
-    def state(self) -> dict[str, np.ndarray]:
-        """What it has gathered so far, for a checkpoint."""
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
 
 
 class Run:
@@ -223,22 +189,11 @@ class Run:
 
     def _hand_over(self) -> None:
         """Empty the engine's buffers."""
-        arrays, record, n = self.population.arrays, self.population.record, self.population.n
+        arrays, record = self.population.arrays, self.population.record
         count = int(record["n_reports"])
         self._reports.append(arrays["reports"][:count].copy("F"))  # they are read by column
         if self.recorders:
-            logged = arrays["rounds"][: record["n_rounds"]].tolist()
-            ends = [0, *(int(end) for _, _, end in logged)]
-            rounds = [
-                Round(
-                    t, self.n_reports + int(before), arrays["guests"][a:b], arrays["hosts_of"][a:b]
-                )
-                for (t, before, _), a, b in zip(logged, ends, ends[1:])
-            ]
-            seen = arrays["snapshots"][:count, :, :n]
-            batch = Batch(
-                self.n_reports, seen[:, :-1], seen[:, -1] if seen.shape[1] else seen, rounds
-            )
+            batch = Batch.of(arrays, record, self.n_reports)
             for recorder in self.recorders:
                 recorder.take(batch)
         self.n_reports += count

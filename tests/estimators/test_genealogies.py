@@ -8,7 +8,7 @@ from scipy import stats
 
 import moran
 from discretization import DiscreteModel, exact
-from moran.engine.run import Batch, Round
+from moran.engine.recording import Jumps, Slot
 from moran.estimators import recorders
 from moran.estimators.ancestry import pruned_tree
 from moran.estimators.ancestry.lineage import Lineage
@@ -67,6 +67,13 @@ def test_the_logged_jumps_explain_the_parents_and_the_states():
     assert (result.parent_particle[0] == -1).all()
 
 
+def logged(rounds):
+    places, guests, hosts = ([each[k] for each in rounds] for k in range(3))
+    pairs = (np.concatenate([[], *slots]).astype(Slot) for slots in (guests, hosts))
+    bounds = np.cumsum([0, *map(len, guests)])
+    return Jumps(np.zeros(len(rounds)), np.array(places, np.int64), bounds, *pairs)
+
+
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.integers(1, 9), st.integers(1, 60), st.sampled_from([1, 30, 4000]), st.integers(0, 99))
 def test_pruning_loses_no_ancestor_whenever_it_happens(n, n_batches, nursery, seed):
@@ -78,18 +85,18 @@ def test_pruning_loses_no_ancestor_whenever_it_happens(n, n_batches, nursery, se
         patch.setattr(pruned_tree, "FEWEST_WAITING", 1)
         tree = pruned_tree.PrunedTree(n, 1, 1000, "")
         for _ in range(n_batches):
-            first, rounds, states = len(lines), [], rng.random((rng.integers(7), n))
+            rounds, states = [], rng.random((rng.integers(7), n))
             for k in range(len(states) + 1):
                 for _ in range(rng.integers(3)):
                     guests = np.flatnonzero(rng.random(n) < 0.2).astype(np.int32)
                     hosts = rng.integers(n, size=len(guests), dtype=np.int32)
-                    rounds.append(Round(0.0, first + k, guests, hosts))
+                    rounds.append((k, guests, hosts))
                     lines[:, guests] = lines[:, hosts]
                 lines = np.vstack([lines, states[k : k + 1]])
                 reported = lines.copy() if k < len(states) else reported
-            values, *links = tree.grow(len(states))
+            values, _, *links = tree.grow(len(states))
             values[0] = states
-            lineage.follow(Batch(first, states, states, rounds), np.arange(len(states)), *links)
+            lineage.follow(logged(rounds), np.arange(len(states)), *links)
             if rng.random() < 0.1:
                 tree.restore(tree.state())
         values, parents = tree.nodes()

@@ -13,7 +13,7 @@ import moran
 from discretization import DiscreteModel, exact
 from discretization.staging.grid import Grid
 from moran.analyses.smoothing import by_ancestors
-from moran.estimators.smoothing.dependence import dependence
+from moran.estimators.smoothing import dependence as measure
 from moran.estimators.smoothing.steps import steps_around, steps_by
 
 METHODS = ["fixed_lag", "ancestral", "backward"]
@@ -217,6 +217,10 @@ def test_one_particle_and_one_reading_at_the_start(method):
 def test_bad_input(options, complaint):
     with pytest.raises(ValueError, match=complaint):
         smooth(**options)
+
+
+def dependence(*given):
+    return measure.dependence(*given, measure.workspace(*given[0].shape))
 
 
 def test_dependence_is_the_squared_correlation_and_sees_a_fold():

@@ -14,7 +14,8 @@ from moran.analyses.running.identity import digest, program_digest
 from moran.engine.events import event_driven
 from moran.engine.native.families import COLLAPSE_BELOW
 from moran.engine.program import Moment, Program
-from moran.engine.run import Recorder, Run
+from moran.engine.recording import Recorder
+from moran.engine.run import Run
 from moran.estimators.standard_errors import Estimates, from_families, with_spread
 from moran.warnings import ReliabilityWarning, SlowModelWarning
 

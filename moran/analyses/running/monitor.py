@@ -68,6 +68,11 @@ class Monitor:
         if self._watch:
             self._watch(self)
 
+    def between_legs(self, fraction: float) -> None:
+        """After a slice of work that no journal can hold. With a journal it runs to its end."""
+        if not self._keeps_journal:
+            self.after_slice(fraction)
+
     def end_leg(self) -> None:
         if self._keeps_journal:
             if self._n_done >= len(self._legs) - 1:

@@ -1,7 +1,7 @@
 """What every method of smoothing is given, and what it gives back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,10 @@ import numpy as np
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.outcome import branch
 from moran.analyses.common.settings import Settings
-from moran.engine.program import Program
-from moran.engine.run import Recorder
+from moran.engine.program import Moment, Program
+from moran.engine.recording import Recorder
 from moran.estimators.smoothing.marginals import Marginals
 from moran.estimators.standard_errors import Estimates
-
-LEAST_ESS = 50  # that a smaller population should keep, to behave like the main one
 
 
 @dataclass(frozen=True)
@@ -30,37 +28,34 @@ class Job:
     def size(self) -> int:
         return self.program.staging.space.size
 
-    def marginals(self, quantiles: bool = True) -> Marginals:
-        probabilities = self.quantiles if quantiles else None
-        return Marginals(len(self.wanted), self.program.n_channels, self.size, probabilities)
-
-    def no_paths(self) -> np.ndarray:
-        return np.full((len(self.wanted), self.n_paths, self.size), np.nan)
+    def marginals(self) -> Marginals:
+        return Marginals(len(self.wanted), self.program.n_channels, self.size, self.quantiles)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(branch(self.seed, 2))
 
-    def flow(self, steps: np.ndarray, *recorders: Recorder) -> Flow:
-        """A filter, which has been run. The main job's is that of `particle_filter`."""
-        return Flow(self.program, steps, self.settings, self.seed, recorders=recorders).advance()
+    def flow(
+        self, steps: np.ndarray, recorder: Recorder, moments: Sequence[Moment] = ("filtered",)
+    ) -> Flow:
+        """The run of `particle_filter`, not yet begun."""
+        return Flow(self.program, steps, self.settings, self.seed, moments, [recorder])
 
-    def smaller(self, n: int, *key: int) -> "Job":
-        """The same for an independent population."""
-        settings = replace(self.settings, n_particles=n)
-        return replace(self, settings=settings, seed=branch(self.seed, 3, *key))
-
-    def sound_size(self, filtered: Estimates, least: int) -> int:
-        """The fewest particles, from `least`, that would get through the sharpest of the data."""
-        n = self.settings.n_particles
-        return int(min(max(least, n * LEAST_ESS / max(filtered.ess.min(), 1)), n))
+    def smoothing(self, flow: Flow, marginals: Marginals, read_at: np.ndarray) -> "Smoothing":
+        """What a finished flow has found, with room for the paths."""
+        estimates = flow.estimates()
+        filtered = estimates.every(slice(None, None, len(flow.moments)))
+        paths = np.full((len(self.wanted), self.n_paths, self.size), np.nan)
+        extinct, warnings = flow.run.extinct_at is not None, flow.warnings(estimates)
+        return Smoothing(flow.steps, filtered, extinct, marginals, paths, read_at, warnings)
 
 
 @dataclass(frozen=True)
 class Smoothing:
-    flow: Flow
-    filtered: Estimates  # at each of the flow's steps
+    steps: np.ndarray  # at which the filter reported
+    filtered: Estimates  # at each of those
+    extinct: bool
     marginals: Marginals
     paths: np.ndarray  # (times, paths, components)
     read_at: np.ndarray  # for each time, the last report that its estimate depends on
+    warnings: Sequence[Warning]
     chosen: dict[str, Any] = field(default_factory=dict)
-    warnings: Sequence[Warning] = ()

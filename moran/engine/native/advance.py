@@ -68,6 +68,9 @@ def _take_snapshot(e: Any, index: int, lo: int, size: int) -> None:
         target = reals(e.snapshots, (index * (e.snapshot_rows + 1) + k) * e.padded)
         for i in range(lo, lo + size, LANES):
             store(target, i, load(source, i))
+    labels, seen = words(e.old + lo, 0), words(e.seen_labels + index * e.padded + lo, 0)
+    for i in range(size // 8):
+        seen[i] = labels[i]
 
 
 @native

@@ -66,7 +66,7 @@ _ADDRESSES = """
     rows parameters scratch plain_noise signals tallies tables merged summary shares memory
     last_gaps
     lottery jumpers hosts guests hosts_of spare log_counts rounds reports snapshots faults
-    fault_noise
+    fault_noise seen_labels
 """
 _INTEGERS = """
     n padded stride block pitch n_chunks n_rows n_channels n_features first_law row_size scratch_size

@@ -5,6 +5,8 @@ generations are written after the tree. When there are enough of them, one walk 
 ancestors, and touches nothing else. The older part is walked again only when the tree has grown by
 half, so the work for each node is bounded. All of it is done in place: fresh memory would cost more
 than the walks.
+
+A generation may be sealed. It then keeps all its particles, and those before it their ancestors.
 """
 
 from collections.abc import Mapping
@@ -12,12 +14,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from moran.engine.memory import require_memory
-from moran.estimators.ancestry.lineage import Slot, compiled, copy
+from moran.engine.recording import Slot
+from moran.estimators.ancestry.lineage import compiled, copy
 
 NURSERY = 1 << 21  # numbers that may wait to be pruned, at first
 LARGEST_NURSERY = 1 << 24
 FEWEST_WAITING = 16  # generations
 RESERVED = 1 << 26  # numbers; pages that are never touched take no memory
+NODES = ("values", "labels", "parents")
 UNSEEN = Slot(0xFFFFFFFF)
 
 
@@ -29,69 +33,80 @@ class PrunedTree:
         rows: How many numbers each node holds.
         most: The most generations that there will be.
         remedy: What to advise if it outgrows memory.
+        labelled: Whether each node also holds its family's label.
     """
 
-    def __init__(self, n: int, rows: int, most: int, remedy: str) -> None:
+    def __init__(self, n: int, rows: int, most: int, remedy: str, labelled: bool = False) -> None:
         self.n, self.rows, self.remedy = n, rows, remedy
         room = min(most * n, RESERVED // rows)
-        self.values = np.empty((rows, room))
+        self.values, self.labels = np.empty((rows, room)), np.empty((int(labelled), room), np.uint8)
         self._parents = np.empty(room, Slot)  # each a place within the generation before
+        self._weights = np.empty(0)
         self._counts = np.zeros(most, np.int64)
         self._straight = np.zeros(most, bool)  # as for `Lineage`
         self.size = self.depth = 0  # in nodes, and in generations
+        self._sealed = 0  # generations, up to the last sealed one
         self._waiting = 0  # generations
         self._settled = 0  # the size when no line was dead
-        self._patience = max(NURSERY // (n * rows), FEWEST_WAITING)
+        self._patience = self._fewest = max(NURSERY // (n * rows), FEWEST_WAITING)
 
     @property
     def counts(self) -> np.ndarray:
         """The nodes of each generation."""
         return self._counts[: self.depth]
 
-    def grow(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Room to fill: values (rows, count, n), parents (count, n) and `straight` (count)."""
+    def grow(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Room to fill: values (rows, count, n), labels alike, parents (count, n) and `straight`."""
         if self._waiting >= self._patience:
             waiting = self._waiting * self.n
             older = self.size - waiting
-            self.prune(wholly=False)
+            self._prune(self.depth - self._waiting, self.depth)
+            self._waiting = 0
             if 4 * (self.size - older) > waiting and 2 * waiting * self.rows <= LARGEST_NURSERY:
                 self._patience *= 2  # too few lines had died to repay the walk
             if self.size > 1.5 * self._settled + 2 * waiting:
-                self.prune()
+                self._prune(self._sealed, self.depth)
+                self._settled = self.size
         nodes = slice(self.size, self.size + count * self.n)
         generations = slice(self.depth, self.depth + count)
         self._make_room(nodes.stop)
         self.size, self.depth, self._waiting = nodes.stop, generations.stop, self._waiting + count
         self._counts[generations] = self.n
-        values = self.values[:, nodes].reshape(self.rows, count, self.n)
-        return values, self._parents[nodes].reshape(count, self.n), self._straight[generations]
+        values, labels, parents = (
+            own[..., nodes].reshape(*own.shape[:-1], count, self.n) for own in self._nodes()
+        )
+        return values, labels, parents, self._straight[generations]
 
-    def prune(self, wholly: bool = True) -> None:
-        """Drop the dead lines of the generations that wait, or of all."""
-        own = slice(0 if wholly else self.depth - self._waiting, self.depth)
-        if own.start < own.stop:
-            links = self._parents, self._counts[own], self._straight[own]
-            self.size = _keep_ancestors(self.values, *links, self.size)
-        self._waiting, self._settled = 0, self.size if wholly else self._settled
+    def seal(self, generations: np.ndarray) -> None:
+        """Seal some of those just grown, in order.
+
+        The stretch up to each is left whole if it is short, and else has no dead line. So the order
+        of its nodes does not depend on how it was grown.
+        """
+        for generation in generations.tolist():
+            if generation + 1 - self._sealed >= self._fewest:
+                self._prune(self._sealed, generation + 1)
+            self._sealed = generation + 1
+        self._waiting = min(self._waiting, self.depth - self._sealed)
 
     def forget(self, count: int) -> None:
-        """Drop the oldest generations, just after `prune`."""
-        start = int(self._counts[:count].sum())
-        for values in (*self.values, self._parents):
-            values[: self.size - start] = values[start : self.size]
+        """Drop the oldest generations, up to a sealed one."""
+        self._drop(0, int(self._counts[:count].sum()))
         for values in (self._counts, self._straight):
             values[: self.depth - count] = values[count : self.depth]
-        self.size = self._settled = self.size - start
-        self.depth -= count
+        self.depth, self._sealed, self._settled = self.depth - count, self._sealed - count, 0
 
-    def weights(self, newest: np.ndarray) -> np.ndarray:
-        """Prune, and give each node the total weight of its descendants."""
-        self.prune()
-        return _pass_weight_back(self._parents, self.counts, self._straight, newest)
+    def weights(self, sealed: np.ndarray, given: np.ndarray) -> np.ndarray:
+        """Give each node the total weight of its descendants in the next of these generations."""
+        counts = self._counts[: sealed[-1] + 1]
+        if (size := counts.sum()) > len(self._weights):
+            self._weights = np.empty(2 * size)
+        _pass_weight_back(self._parents, counts, self._straight, sealed, given, self._weights)
+        return self._weights
 
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
         """Prune, and give the values (rows, nodes) and each node's parent or -1. It ends the tree."""
-        self.prune()
+        self._prune(0, self.depth)
         parents = np.empty(self.size, np.int32 if self.size < 2**31 else np.int64)
         _number_parents(self._parents, self.counts, self._straight, parents)
         del self._parents
@@ -105,32 +120,61 @@ class PrunedTree:
         return self.values.T[nodes[generations]]
 
     def state(self) -> dict[str, np.ndarray]:
-        self.prune()
-        return {
-            "values": self.values[:, : self.size],
-            "parents": self._parents[: self.size],
-            "counts": self.counts,
-            "straight": self._straight[: self.depth],
-        }
+        nodes = {name: own[..., : self.size] for name, own in zip(NODES, self._nodes())}
+        marks = np.array([self._sealed, self._waiting])
+        straight = self._straight[: self.depth]
+        return nodes | {"counts": self.counts, "straight": straight, "marks": marks}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self._make_room(size := len(state["parents"]))
-        self.size, self.depth, self._waiting, self._settled = size, len(state["counts"]), 0, size
-        self.values[:, :size], self._parents[:size] = state["values"], state["parents"]
+        self.size, self.depth, self._settled = size, len(state["counts"]), size
+        for name, own in zip(NODES, self._nodes()):
+            own[..., :size] = state[name]
         self.counts[:], self._straight[: self.depth] = state["counts"], state["straight"]
+        self._sealed, self._waiting = state["marks"].tolist()
+
+    def _nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.values, self.labels, self._parents
+
+    def _prune(self, first: int, last: int) -> None:
+        """Keep only the ancestors of the generation before `last`, back to `first`."""
+        if first < last:
+            end = self.size - int(self.counts[last:].sum())
+            links = self._counts[first:last], self._straight[first:last]
+            self._drop(_keep_ancestors(*self._nodes(), *links, end), end)
+
+    def _drop(self, start: int, end: int) -> None:
+        for own in (*self.values, *self.labels, self._parents):
+            own[start : self.size - (end - start)] = own[end : self.size]
+        self.size -= end - start
 
     def _make_room(self, size: int) -> None:
         if size > len(self._parents):
-            room = 3 * size // 2
-            require_memory(room * (8 * self.rows + 4), "the tree of ancestors", self.remedy)
-            values, parents, used = np.empty((self.rows, room)), np.empty(room, Slot), self.size
-            values[:, :used], parents[:used] = self.values[:, :used], self._parents[:used]
-            self.values, self._parents = values, parents
+            room, old = 3 * size // 2, self._nodes()
+            require_memory(room * (8 * self.rows + 5), "the tree of ancestors", self.remedy)
+            larger = (np.empty((*own.shape[:-1], room), own.dtype) for own in old)
+            self.values, self.labels, self._parents = larger
+            for own, before in zip(self._nodes(), old):
+                own[..., : self.size] = before[..., : self.size]
+
+
+@compiled
+def _pick(rows: np.ndarray, source: int, target: int, live: np.ndarray, spare: np.ndarray) -> None:
+    for row in range(len(rows)):
+        old = rows[row, source:]
+        for k in range(len(live)):
+            spare[k] = old[live[k]]
+        copy(rows[row, target:], spare, len(live))
 
 
 @compiled
 def _keep_ancestors(
-    values: np.ndarray, parents: np.ndarray, counts: np.ndarray, straight: np.ndarray, end: int
+    values: np.ndarray,
+    labels: np.ndarray,
+    parents: np.ndarray,
+    counts: np.ndarray,
+    straight: np.ndarray,
+    end: int,
 ) -> int:
     """Prune the generations that end at the node `end`, and say where they end now.
 
@@ -142,11 +186,8 @@ def _keep_ancestors(
     source = target = end
     for g in range(len(counts) - 1, -1, -1):
         source, target, counts[g] = source - counts[g], target - n_live, n_live
-        for row in range(len(values)):
-            old = values[row, source:]
-            for k in range(n_live):
-                picked[k] = old[live[k]]
-            copy(values[row, target:], picked, n_live)
+        _pick(values, source, target, live[:n_live], picked)
+        _pick(labels, source, target, live[:n_live], elders)
         if straight[g] and g:
             continue
         old_up, new_up, found = parents[source:], parents[target:], Slot(0)
@@ -167,6 +208,8 @@ def _keep_ancestors(
     for g in range(len(counts)):
         for row in range(len(values) if source < target else 0):
             copy(values[row, source:], values[row, target:], counts[g])
+        for row in range(len(labels)):
+            copy(labels[row, source:], labels[row, target:], counts[g])
         if not straight[g]:
             copy(parents[source:], parents[target:], counts[g])
         source, target = source + counts[g], target + counts[g]
@@ -175,19 +218,26 @@ def _keep_ancestors(
 
 @compiled
 def _pass_weight_back(
-    parents: np.ndarray, counts: np.ndarray, straight: np.ndarray, newest: np.ndarray
-) -> np.ndarray:
-    weights, start = np.zeros(counts.sum()), counts.sum() - counts[-1]
-    copy(weights[start:], newest, counts[-1])
-    for g in range(len(counts) - 1, 0, -1):
-        own, up, earlier = weights[start:], parents[start:], weights[start - counts[g - 1] :]
-        if straight[g]:
-            copy(earlier, own, counts[g])
+    parents: np.ndarray,
+    counts: np.ndarray,
+    straight: np.ndarray,
+    sealed: np.ndarray,
+    given: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    end, turn = counts.sum(), len(sealed) - 1
+    for g in range(len(counts) - 1, -1, -1):
+        own, later, up = weights[end - counts[g] : end], weights[end:], parents[end:]
+        if turn >= 0 and sealed[turn] == g:
+            copy(own, given[turn], len(own))
+            turn -= 1
+        elif straight[g + 1]:
+            copy(own, later, len(own))
         else:
-            for k in range(counts[g]):
-                earlier[up[k]] += own[k]
-        start -= counts[g - 1]
-    return weights
+            own[:] = 0.0
+            for k in range(counts[g + 1]):
+                own[up[k]] += later[k]
+        end -= counts[g]
 
 
 @compiled

@@ -16,7 +16,7 @@ RECORDED: dict[str, Callable[[Outline], Reporter]] = {
     "paths": Paths,
     "tree": Tree,
 }
-__all__ = ["RECORDED", "Outline", "Paths", "ancestral_lines", "recorders_for"]
+__all__ = ["RECORDED", "Outline", "ancestral_lines", "recorders_for"]
 
 
 def recorders_for(

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from moran.engine.memory import require_memory
-from moran.engine.run import Batch
+from moran.engine.recording import Batch
+from moran.engine.run import Run
 from moran.estimators.recorders.outline import Arrays, Outline, state_variable
 from moran.estimators.smoothing.backward import BackwardPass
 from moran.estimators.smoothing.backward_step import BackwardStep
@@ -32,9 +33,13 @@ class BackwardPaths:
     def variables(self) -> dict[str, Any]:
         outline, rng = self.outline, np.random.default_rng(self.outline.seed)
         paths = np.full((len(self.steps), outline.n_particles, self.size), np.nan)
-        for stretch in self.backward.stretches(outline.rule, outline.run_seed, rng):
-            own, places = stretch.holds(self.steps)
-            paths[own] = stretch.states_on_paths(places, self.size)
+        backward, history = self.backward, self.backward.history
+        schedule = outline.program.schedule(np.arange(backward.last_step + 1), history.moments)
+        again = outline.n_particles, outline.rule, outline.run_seed
+        backward.forward(run := Run(outline.program, schedule, *again, recorders=[history]))
+        if run.extinct_at is None:
+            for piece, own, places in backward.back(run, self.steps, rng):
+                paths[own] = piece.states_on_paths(places, self.size)
         return {"x_backward": state_variable(self.staging, ("time", "path"), paths)}
 
     def state(self) -> dict[str, np.ndarray]:

@@ -6,36 +6,23 @@ import numpy as np
 import xarray as xr
 
 from moran.engine.memory import require_memory
-from moran.engine.run import Batch
-from moran.estimators.ancestry.lineage import Lineage, Slot, as_slice, joined
-from moran.estimators.ancestry.pruned_tree import PrunedTree
+from moran.engine.recording import Batch, Slot
+from moran.estimators.ancestry.lineage import Lineage
+from moran.estimators.ancestry.lines import Lines
 from moran.estimators.recorders.outline import Arrays, Outline, state_variable
 from moran.estimators.recorders.snapshots import Particles
-from moran.estimators.weights import normalised
 
 JUMP_BYTES = 2 * 16  # a time and two slots, held twice while they are joined
 ROUNDS_TO_JUDGE = 32  # before the pace of jumps so far is taken for that of the whole run
 
 
-class Paths:
+class Paths(Lines):
     """The ancestral lines of the particles at the last output time, as a pruned tree."""
 
-    needs_jumps = True
-
     def __init__(self, outline: Outline) -> None:
-        self.outline, n = outline, outline.n_particles
-        self.snapshot_rows = outline.program.staging.space.size
-        remedy = "Pass fewer `times`, or use fewer particles."
-        self.tree = PrunedTree(n, self.snapshot_rows, len(outline.times), remedy)
-        self.lineage, self.log_weight = Lineage(n), np.full(n, -np.inf)
-
-    def take(self, batch: Batch) -> None:
-        indices, places = self.outline.reports(batch)
-        values, parents, straight = self.tree.grow(len(places))
-        values[:] = batch.rows[as_slice(places), : self.snapshot_rows].swapaxes(0, 1)
-        self.lineage.follow(batch, places, parents, straight)
-        if len(self.outline.times) - 1 in indices:
-            self.log_weight = normalised(batch.log_weights[places[-1]])
+        reports = outline.rows * len(outline.moments) + outline.moments.index("filtered")
+        super().__init__(outline.n_particles, outline.program.staging.space.size, reports)
+        self.outline = outline
 
     def variables(self) -> dict[str, Any]:
         outline, n = self.outline, self.outline.n_particles
@@ -49,13 +36,6 @@ class Paths:
             "leaf": ("particle", leaves),
             "leaf_log_weight": ("particle", self.log_weight),
         }
-
-    def state(self) -> dict[str, np.ndarray]:
-        return {**self.tree.state(), "origin": self.lineage.origin, "log_weight": self.log_weight}
-
-    def restore(self, state: Arrays) -> None:
-        self.tree.restore(state)
-        self.lineage.origin[:], self.log_weight = state["origin"], np.array(state["log_weight"])
 
 
 def ancestral_lines(result: xr.Dataset, particles: Any = slice(None)) -> xr.DataArray:
@@ -122,14 +102,15 @@ class Tree(Particles):
         super().take(batch)
         indices, places = self.outline.reports(batch)
         parents, straight = self.parents[indices.start : indices.stop], np.empty(len(places), bool)
-        self.lineage.follow(batch, places, parents.view(Slot), straight)
+        self.lineage.follow(batch.jumps, places, parents.view(Slot), straight)
         parents[straight] = np.arange(self.outline.n_particles)
         self.parents[0] = -1
-        if batch.rounds:
-            guests, hosts, counts = joined(batch.rounds)
-            self.log.append((np.repeat([r.time for r in batch.rounds], counts), guests, hosts))
-            self.n_rounds, self.n_jumps = self.n_rounds + len(counts), self.n_jumps + len(guests)
-            self._check_pace(batch.rounds[-1].time)
+        times, _, bounds, guests, hosts = batch.jumps
+        if len(times):
+            pairs = guests.astype(np.int32), hosts.astype(np.int32)
+            self.log.append((np.repeat(times, np.diff(bounds)), *pairs))
+            self.n_rounds, self.n_jumps = self.n_rounds + len(times), self.n_jumps + len(guests)
+            self._check_pace(times[-1])
 
     def _check_pace(self, now: float) -> None:
         start, end = self.staging.grid.stops[[0, -1]]

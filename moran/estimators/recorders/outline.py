@@ -9,7 +9,7 @@ import xarray as xr
 
 from discretization.staging.stages import Staging
 from moran.engine.program import Moment, Program
-from moran.engine.run import Batch, Recorder
+from moran.engine.recording import Batch, Recorder
 from moran.io.results import state_dimensions
 from moran.io.timeline import Timeline
 from moran.selection import Rule

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from moran.engine.memory import require_memory
-from moran.engine.run import Batch
+from moran.engine.recording import Batch
 from moran.estimators import spread
 from moran.estimators.recorders.outline import Arrays, Outline, by_component, state_variable
 from moran.io.results import state_dimensions

@@ -23,14 +23,17 @@ from moran.compiler.staging.tracer import Tracer, inputs
 from moran.engine.population import aligned
 from moran.engine.program import Program
 from moran.engine.standalone import Standalone
-from moran.estimators.ancestry.lineage import Slot, compiled, copy
+from moran.estimators.ancestry.lineage import compiled, copy
+from moran.estimators.smoothing.history import History
 from moran.estimators.weights import shares
 
 CANDIDATES = 1 + PARTNERS
+NEGLIGIBLE = 1e-12  # of a chance or weight; products of less would be denormal, and slow
+BLOCK = 16384  # numbers that the kernel reads at one call, so that they stay in cache
 
 
 class BackwardStep:
-    """Carries weights and paths back through stored populations.
+    """The chances with which stored particles choose their partners.
 
     Its kernel reads a particle's state, then each candidate's state and log-weight, and writes each
     partner's chance.
@@ -79,45 +82,36 @@ class BackwardStep:
         odds = np.where(np.abs(gaps) < np.inf, np.exp(np.minimum(gaps, 600.0)), 0.0)
         return {self.n_inputs: odds * (1 / (1 + np.sum(odds)))}, 0.0
 
-    def sweep(
-        self,
-        first_step: int,
-        history: tuple[np.ndarray, ...],
-        paths: np.ndarray,
-        rng: np.random.Generator,
+    def fill_chances(
+        self, history: History, first_row: int, shifts: np.ndarray, chances: np.ndarray
     ) -> None:
-        """Go back through a stretch of steps, from its last.
-
-        Args:
-            first_step: The step of the grid at which it starts.
-            history: The states reached and the states left, each (rows, steps, n); then by step
-                the log-weights, parents and `straight`. The last log-weights must have been
-                replaced by smoothed weights, and the others are then replaced in turn.
-            paths: By step, the slots on each path. The last row is given.
-            rng: For the partners and the paths.
-        """
-        n, step = history[2].shape[1], len(paths) - 2
-        rows = self.clock(first_step + np.arange(len(paths)))
-        work = aligned((self.n_inputs + PARTNERS + 1, -(-n // LANES) * LANES), float)
-        work[-1] = -np.inf  # the kernel passes over particles that have no weight to hand back
-        shifts = rng.integers(n, size=(len(paths), PARTNERS))
-        kernel, (_, left, log_weights, *_) = self.code.kernel, history
-        code = (kernel.address, kernel.tables.ctypes.data) if kernel else (0, 0)
-        parameters = np.zeros((len(paths), len(self.code.parameters) + len(self.law.features)))
+        """For each step after the row `first_row`. `shifts` and `chances` start at that row."""
+        n, count, kernel = chances.shape[2], len(chances) - 1, self.code.kernel
+        rows = self.clock(history.first + first_row + np.arange(count))
+        parameters = np.zeros((count, len(self.code.parameters) + len(self.law.features)))
         parameters[:, : len(self.code.parameters)] = self.code.parameters
-        for s in range(len(paths) - 1 if self.law.features else 0):
+        left, log_weights = history.left[:, first_row:], history.log_weights[first_row:]
+        for s in range(count if self.law.features else 0):
             self._add_means(parameters[s], rows[s], left[:, s], shares(log_weights[s]))
-        arguments = (*code, parameters, rows, *history, shifts, paths, work, rng)
-        solved = False
-        while (step := _sweep(step, solved, *arguments)) >= 0:
-            # It holds plain Python, or a check failed, which now raises its error.
-            if self.program.takes_law:
-                space = self.staging.space
-                current_law.set(Law(space, left[: space.size, step], shares(log_weights[step])))
-            alive, update, solved = work[-1] > -np.inf, self.code.update, True
-            read = _reader(work, rows[step], parameters[step])
-            for k, chance in zip(update.rows, update.evaluate(read, alive)):
-                np.copyto(work[k], chance, where=alive)
+        links = history.parents, history.straight
+        stored = history.reached, history.left, history.log_weights, *links
+        height, done = self.n_inputs + PARTNERS + 1, 0
+        # Rows that lie a power of two apart would fight for the cache.
+        work = aligned((height, (max(BLOCK // height // LANES, 2) | 1) * LANES), float)
+        while done < count:
+            if kernel:
+                code = kernel.address, kernel.tables.ctypes.data, parameters, rows
+                done = _fill(done, *code, stored, first_row, shifts, work, chances)
+            if done < count:  # it holds plain Python, or a check failed, which now raises its error
+                whole = np.empty((height, n))
+                _gather(stored, first_row + done, shifts[done + 1], 0, whole)
+                if self.program.takes_law:
+                    space, weight = self.staging.space, shares(log_weights[done])
+                    current_law.set(Law(space, left[: space.size, done], weight))
+                read, alive = _reader(whole, rows[done], parameters[done]), whole[-1] > -np.inf
+                done += 1
+                for k, chance in enumerate(self.code.update.evaluate(read, alive)[:-1]):
+                    _round(chances[done, k], np.where(alive, chance, 0.0))
 
     def _add_means(
         self, parameters: np.ndarray, row: np.ndarray, states: np.ndarray, weight: np.ndarray
@@ -138,75 +132,59 @@ def _reader(
 
 
 @compiled
-def _sweep(
-    step: int,
-    solved: bool,
+def _round(target: np.ndarray, chances: np.ndarray) -> None:
+    """To single precision, and downward, so that the parent's chance stays positive."""
+    for i in range(len(chances)):
+        target[i] = chances[i] * (1 - 2.0**-22) if chances[i] > NEGLIGIBLE else 0.0
+
+
+@compiled
+def _gather(stored: tuple, s: int, shifts: np.ndarray, lo: int, work: np.ndarray) -> int:
+    """The kernel's inputs for the move from row `s`, for the slots from `lo` on; and their count."""
+    reached, left, log_weights, parents, straight = stored
+    n, size = parents.shape[1], (len(work) - 1 - PARTNERS - CANDIDATES) // (CANDIDATES + 1)
+    count, parent = min(work.shape[1], n - lo), parents[s + 1, lo:]
+    for row in range(size + 1):
+        source, own = left[row, s] if row < size else log_weights[s], work[size + row]
+        if straight[s + 1]:
+            copy(own, source[lo:], count)
+        else:
+            for i in range(count):
+                own[i] = source[parent[i]]
+        for k in range(PARTNERS):
+            target, start = work[size + (k + 1) * (size + 1) + row], (lo + shifts[k]) % n
+            before_end = min(count, n - start)
+            copy(target, source[start:], before_end)
+            copy(target[before_end:], source, count - before_end)
+        if row < size:
+            copy(work[row], reached[row, s + 1, lo:], count)
+    copy(work[-1], log_weights[s + 1, lo:], count)  # the kernel passes over the dead
+    work[-1, count:] = -np.inf
+    return count
+
+
+@compiled
+def _fill(
+    done: int,
     address: int,
     tables: int,
     parameters: np.ndarray,
     rows: np.ndarray,
-    reached: np.ndarray,
-    left: np.ndarray,
-    weights: np.ndarray,
-    parents: np.ndarray,
-    straight: np.ndarray,
+    stored: tuple,
+    first_row: int,
     shifts: np.ndarray,
-    paths: np.ndarray,
     work: np.ndarray,
-    rng: np.random.Generator,
+    chances: np.ndarray,
 ) -> int:
-    """Returns -1 at the end, or a step whose chances Python must put in `work`."""
-    n, padded, first = weights.shape[1], work.shape[1], len(work) - 1 - PARTNERS
-    size, same = (first - CANDIDATES) // (CANDIDATES + 1), np.arange(n).astype(Slot)
-    for s in range(step, -1, -1):
-        parent, later, earlier = (
-            same if straight[s + 1] else parents[s + 1],
-            weights[s + 1],
-            weights[s],
-        )
-        if not (solved and s == step):
-            for row in range(size + 1):
-                source, own = left[row, s] if row < size else earlier, work[size + row]
-                for i in range(n):
-                    own[i] = source[parent[i]]
-                for k in range(PARTNERS):  # the partner of i is `shift` places further round
-                    target, shift = work[size + (k + 1) * (size + 1) + row], shifts[s, k]
-                    copy(target, source[shift:], n - shift)
-                    copy(target[n - shift :], source, shift)
-                if row < size:
-                    copy(work[row], reached[row, s + 1], n)
-            alive = work[-1]
-            for i in range(n):
-                alive[i] = 0.0 if later[i] > 0 else -np.inf
-            state, flags = np.int64(work.ctypes.data), np.int64(alive.ctypes.data)
-            shared = np.int64(rows[s].ctypes.data), np.int64(parameters[s].ctypes.data)
-            call = (state, padded, flags, padded, 0, 0, shared[0], shared[1], tables)
-            if address == 0 or call_kernel(address, call):
+    """Returns how many steps are done: all, unless a check fails."""
+    width, state, alive = work.shape[1], np.int64(work.ctypes.data), np.int64(work[-1].ctypes.data)
+    for s in range(done, len(rows)):
+        shared = np.int64(rows[s].ctypes.data), np.int64(parameters[s].ctypes.data)
+        for lo in range(0, chances.shape[2], width):
+            count = _gather(stored, first_row + s, shifts[s + 1], lo, work)
+            padded = -(-count // LANES) * LANES
+            if call_kernel(address, (state, width, alive, padded, 0, 0, *shared, tables)):
                 return s
-        for m in range(paths.shape[1]):
-            slot, u = np.int64(paths[s + 1, m]), rng.random()
-            chosen = np.int64(parent[slot])
             for k in range(PARTNERS):
-                partner = slot + shifts[s, k]
-                taken = (u >= 0) & (u < work[first + k, slot])
-                chosen = partner - n * (partner >= n) if taken else chosen
-                u -= work[first + k, slot]
-            paths[s, m] = chosen
-        earlier[:], kept = 0.0, work[0]
-        copy(kept, later, n)
-        for k in range(PARTNERS):
-            shift, chance = shifts[s, k], work[first + k]
-            _give(earlier[shift:], kept, later, chance, n - shift)
-            _give(earlier, kept[n - shift :], later[n - shift :], chance[n - shift :], shift)
-        for i in range(n):
-            earlier[parent[i]] += max(kept[i], 0.0)
-    return -1
-
-
-@compiled
-def _give(
-    target: np.ndarray, kept: np.ndarray, weight: np.ndarray, chance: np.ndarray, count: int
-) -> None:
-    for i in range(count):
-        target[i] += weight[i] * chance[i]
-        kept[i] -= weight[i] * chance[i]
+                _round(chances[s + 1, k, lo:], work[k - PARTNERS - 1, :count])
+    return len(rows)

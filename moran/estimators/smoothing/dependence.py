@@ -2,12 +2,17 @@
 
 import numpy as np
 
+from moran.engine.recording import Slot
 from moran.estimators.smoothing.marginals import dot, summing
+
+
+def workspace(size: int, n: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty((4 * size + 4, n)), np.zeros((3, n + 1), Slot)
 
 
 @summing
 def dependence(
-    earlier: np.ndarray, later: np.ndarray, ancestors: np.ndarray, weight: np.ndarray
+    earlier: np.ndarray, later: np.ndarray, ancestors: np.ndarray, weight: np.ndarray, space: tuple
 ) -> float:
     """The sum of the squared canonical correlations of two times, less what chance alone gives.
 
@@ -15,43 +20,62 @@ def dependence(
         earlier: The states of an earlier generation, of shape (size, n).
         later: Those of the present one.
         ancestors: For each present particle, its slot in the earlier generation.
-        weight: The present weights, which sum to one.
+        weight: The weights of the first few present particles, or of all. They sum to one.
+        space: From `workspace`.
     """
-    n = len(weight)
-    inherited, sums = np.zeros(n), np.empty(n)
+    (rows, (seen, slots, line)), n, size, lines = space, len(weight), len(later), Slot(0)
+    for i in range(n):  # number the ancestors that have descendants, from 1
+        slots[lines], known = ancestors[i], seen[ancestors[i]]
+        lines = Slot(lines + Slot(known == 0))
+        seen[ancestors[i]] = own = known if known else lines
+        line[i] = own - 1
+    inherited, sums, squares = rows[-1, :lines], rows[-2, :lines], rows[-3, :lines]
+    inherited[:], squares[:], total = 0.0, 0.0, 0.0
     for i in range(n):
-        inherited[ancestors[i]] += weight[i]
-    past, present = _features(earlier, inherited), _features(later, weight)
-    squares, total = np.zeros(n), 0.0
-    for k in range(len(past)):
+        inherited[line[i]] += weight[i]
+    for k in range(lines):
+        seen[slots[k]] = 0
+    past, present = rows[: 2 * size], rows[2 * size : 4 * size]
+    for row in range(size):
+        for k in range(lines):
+            past[2 * row, k] = earlier[row, slots[k]]
         for i in range(n):
+            present[2 * row, i] = later[row, i]
+    n_past = _features(past, inherited, rows[-4])
+    for k in range(n_past):
+        for i in range(lines):
             squares[i] += past[k, i] ** 2
-    for j in range(len(present)):
+    for j in range(_features(present, weight, rows[-4])):
         sums[:] = 0.0
         for i in range(n):
-            sums[ancestors[i]] += weight[i] * present[j, i]
-        for k in range(len(past)):
-            total += dot(past[k], sums) ** 2
-        for i in range(n):  # each line with itself
+            sums[line[i]] += weight[i] * present[j, i]
+        for k in range(n_past):
+            total += dot(sums, past[k]) ** 2
+        for i in range(lines):  # each line with itself
             total -= squares[i] * sums[i] ** 2
     return total
 
 
 @summing
-def _features(states: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of the components and their absolute deviations, all of mean zero."""
-    n, count = len(weight), 0
-    basis, weighted = np.empty((2 * len(states), n)), np.empty(n)
-    for k in range(2 * len(states)):
-        x, new = states[k // 2], basis[count]
-        mean = dot(weight, x)
+def _features(basis: np.ndarray, weight: np.ndarray, spare: np.ndarray) -> int:
+    """An orthonormal basis of the components and their absolute deviations, all of mean zero.
+
+    The components come in the even rows of `basis`. Returns how many rows it then fills.
+    """
+    n, count, weighted, mean = len(weight), 0, spare[: len(weight)], 0.0
+    for k in range(len(basis)):
+        x, new = basis[k], basis[count]
+        centre = dot(weight, x)
+        if k % 2 == 0:
+            mean, fold = centre, basis[k + 1]
+            for i in range(n):
+                fold[i] = abs(x[i] - mean)
         for i in range(n):
-            new[i] = abs(x[i] - mean) if k % 2 else x[i] - mean
-        centre = dot(weight, new)
+            weighted[i] = x[i] - centre
         for i in range(n):
-            new[i] -= centre
-            weighted[i] = weight[i] * new[i]
-        before = dot(weighted, new) + centre**2
+            new[i] = weighted[i]
+            weighted[i] *= weight[i]
+        before = dot(weighted, new) + k % 2 * centre**2
         for j in range(count):
             overlap, other = dot(weighted, basis[j]), basis[j]
             for i in range(n):
@@ -63,4 +87,4 @@ def _features(states: np.ndarray, weight: np.ndarray) -> np.ndarray:
             scale, count = left**-0.5, count + 1
             for i in range(n):
                 new[i] *= scale
-    return basis[:count]
+    return count

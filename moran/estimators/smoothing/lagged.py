@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from moran.engine.memory import require_memory
-from moran.engine.run import Batch
-from moran.estimators.ancestry.lineage import Slot
-from moran.estimators.smoothing.generations import Generations
+from moran.engine.recording import Batch, Slot
+from moran.estimators.ancestry.lineage import Lineage
 from moran.estimators.smoothing.marginals import Marginals
 from moran.estimators.weights import shares
 
 
 class Waiting(NamedTuple):
-    values: np.ndarray  # the channels, and then the labels
+    values: np.ndarray
+    labels: np.ndarray
     slots: np.ndarray  # a map to the generation before (in the back), or to this one (in the front)
 
 
@@ -31,10 +31,10 @@ class FixedLag:
 
     def __init__(self, marginals: Marginals, n: int, rows: np.ndarray, read_at: np.ndarray) -> None:
         self.marginals, self.rows, self.read_at = marginals, rows, read_at
-        self.snapshot_rows, self.generations = marginals.mean.shape[1], Generations(n)
+        self.snapshot_rows, self.lineage = marginals.mean.shape[1], Lineage(n)
         most = int((np.searchsorted(rows, read_at, "right") - np.arange(len(rows))).max())
         require_memory(
-            most * n * (8 * self.snapshot_rows + 12),
+            most * n * (8 * self.snapshot_rows + 5),
             f"a lag that spans {most:,} output times",
             'Leave lag out, pass fewer `times`, or use method="ancestral".',
         )
@@ -45,23 +45,25 @@ class FixedLag:
         self.n_read = 0
 
     def take(self, batch: Batch) -> None:
-        links, whole = self.generations.of(batch), (np.zeros(1, int), np.array([len(self.same)]))
-        for place in range(len(batch.rows)):
+        count, whole = len(batch.rows), (np.zeros(1, int), np.array([len(self.same)]))
+        parents, straight = np.empty((count, len(self.same)), Slot), np.empty(count, bool)
+        self.lineage.follow(batch.jumps, np.arange(count), parents, straight)
+        for place in range(count):
             report = batch.first_report + place
-            if not links.straight[place]:
-                self.to_newest = self._after(self.to_newest, links.parents[place])
-                self.to_turn = self._after(self.to_turn, links.parents[place])
+            if not straight[place]:
+                self.to_newest = self._after(self.to_newest, parents[place])
+                self.to_turn = self._after(self.to_turn, parents[place])
             while _is(self.rows, self.n_read + len(self.front) + len(self.back), report):
-                values = np.vstack([batch.rows[place], links.labels[place]])
-                self.back.append(Waiting(values, self.to_newest.copy()))
+                seen = batch.rows[place], batch.labels[place], self.to_newest
+                self.back.append(Waiting(*(each.copy() for each in seen)))
                 self.to_newest = self.same
             while _is(self.read_at, self.n_read, report):
                 if not self.front:
                     self._turn()
-                values, slots = self.front.pop()
+                values, labels, slots = self.front.pop()
                 weight = shares(batch.log_weights[place])
                 mass = np.bincount(self._after(slots, self.to_turn), weight, len(weight))
-                self.marginals.add(self.n_read, values, mass, *whole)
+                self.marginals.add(self.n_read, values, mass, *whole, labels)
                 self.n_read += 1
 
     def _after(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
@@ -71,25 +73,26 @@ class FixedLag:
     def _turn(self) -> None:
         slots, self.to_turn = self.to_newest, self.same
         while self.back:
-            values, link = self.back.pop()
-            self.front.append(Waiting(values, slots))
+            values, labels, link = self.back.pop()
+            self.front.append(Waiting(values, labels, slots))
             slots = link.take(slots)
 
     def state(self) -> dict[str, np.ndarray]:
         waiting = [*self.front, *self.back]
         own = {
             "values": np.array([each.values for each in waiting]),
+            "labels": np.array([each.labels for each in waiting]),
             "slots": np.array([self.to_newest, self.to_turn, *(each.slots for each in waiting)]),
             "places": np.array([self.n_read, len(self.front)]),
         }
-        return own | self.generations.state() | self.marginals.state()
+        return own | {"origin": self.lineage.origin} | self.marginals.state()
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.to_newest, self.to_turn, *slots = np.array(state["slots"])
-        waiting = list(map(Waiting, np.array(state["values"]), slots))
+        waiting = list(map(Waiting, np.array(state["values"]), np.array(state["labels"]), slots))
         self.n_read, split = state["places"].tolist()
         self.front, self.back = waiting[:split], waiting[split:]
-        self.generations.restore(state)
+        self.lineage.origin[:] = state["origin"]
         self.marginals.restore(state)
 
 

@@ -11,6 +11,7 @@ from moran.estimators.spread import quantiles
 # Sums may be taken in any order, so that they vectorise. The order is fixed for one processor.
 summing = cached(fastmath={"reassoc", "contract"})
 ESTIMATES = ("mean", "variance", "mean_variance", "families", "quantiles")
+NO_LABELS = np.empty(0, np.uint8)
 
 
 class Marginals:
@@ -39,17 +40,20 @@ class Marginals:
         weight: np.ndarray,
         starts: np.ndarray,
         counts: np.ndarray,
+        labels: np.ndarray = NO_LABELS,
+        offset: int = 0,
     ) -> None:
         """Fill in the times from `first` on, each from its own run of columns.
 
-        A row of `values` past the channels holds family labels, which give standard errors.
+        The columns' family `labels` give standard errors. `values` has `offset` more columns before
+        those of the others.
         """
         own = slice(first, first + len(starts))
         results = self.mean[own], self.variance[own], self.mean_variance[own], self.families[own]
-        _moments(values, weight, starts, counts, *results)
+        _moments(values, offset, labels, weight, starts, counts, *results)
         if self.probabilities is not None:
             for k, (start, end) in enumerate(zip(starts, starts + counts), first):
-                states = values[None, : self.size, start:end].copy()
+                states = values[None, : self.size, offset + start : offset + end].copy()
                 self.quantiles[k] = quantiles(states, weight[None, start:end], self.probabilities)
 
     def state(self) -> dict[str, np.ndarray]:
@@ -71,6 +75,8 @@ def dot(first: np.ndarray, second: np.ndarray) -> float:
 @summing
 def _moments(
     values: np.ndarray,
+    offset: int,
+    labels: np.ndarray,
     weights: np.ndarray,
     starts: np.ndarray,
     counts: np.ndarray,
@@ -79,24 +85,27 @@ def _moments(
     mean_variance: np.ndarray,
     families: np.ndarray,
 ) -> None:
-    labelled, sums = len(values) > mean.shape[1], np.empty(GROUPS)
+    masses, sums = np.empty(GROUPS), np.empty(GROUPS)
     for g in range(len(starts)):
         own = slice(starts[g], starts[g] + counts[g])
-        weight, label, related = weights[own], values[-1, own], np.nan
-        if labelled:
-            sums[:] = 0.0
-            for i in range(len(weight)):
-                sums[np.uint8(label[i])] += weight[i]
-            related = dot(sums, sums)
-            families[g] = 1 / related
+        weight, label = weights[own], labels[own]
         for row in range(mean.shape[1]):
-            x, spread = values[row, own], 0.0
+            x, spread = values[row, offset + starts[g] :], 0.0
             mean[g, row] = centre = dot(weight, x)
             for i in range(len(weight)):
                 spread += weight[i] * (x[i] - centre) ** 2
             variance[g, row] = spread
-            if labelled:
-                sums[:] = 0.0
+            if len(label) == 0:
+                continue
+            sums[:] = 0.0
+            if row == 0:
+                masses[:] = 0.0
                 for i in range(len(weight)):
-                    sums[np.uint8(label[i])] += weight[i] * (x[i] - centre)
-                mean_variance[g, row] = dot(sums, sums) / (1 - related)
+                    family, w, term = label[i], weight[i], weight[i] * (x[i] - centre)
+                    masses[family] += w
+                    sums[family] += term
+                families[g] = 1 / dot(masses, masses)
+            else:
+                for i in range(len(weight)):
+                    sums[label[i]] += weight[i] * (x[i] - centre)
+            mean_variance[g, row] = dot(sums, sums) / (1 - 1 / families[g])

@@ -1,0 +1,84 @@
+"""Whole paths for a smoother that forgets its ancestors.
+
+Any one ancestral line is a draw from the whole smoothing law, however long the record, up to a bias
+that goes like 1 / ESS. But the lines of one population share their start. So a few are taken from
+each of several small populations.
+"""
+
+from dataclasses import replace
+from functools import partial
+from threading import Event, get_ident
+
+import numpy as np
+
+from moran.analyses.common.outcome import branch
+from moran.analyses.smoothing.job import Job, Smoothing
+from moran.engine.events import event_driven
+from moran.engine.run import Run
+from moran.estimators.ancestry.lines import Lines
+from moran.estimators.smoothing.side_by_side import side_by_side
+from moran.estimators.weights import draw_slots
+from moran.warnings import ReliabilityWarning
+
+SMALLEST = 256  # particles; fewer would be hardly faster
+LEAST_ESS = 3  # times the root of the number of paths, so that their mean's bias is well hidden
+SET_UP = 100_000  # particle-steps that take as long as starting a population
+EXTINCTIONS = 20  # that may happen among the populations
+
+
+def with_paths(job: Job, found: Smoothing) -> Smoothing:
+    size, each = _plan(job, found)
+    program = event_driven(job.program, job.settings.selection)
+    steps, rows = np.unique(
+        np.append(job.wanted, program.staging.grid.n_steps), return_inverse=True
+    )
+    schedule, monitor = program.schedule(steps), job.settings.monitor
+    threads = job.settings.threads if all(each.kernel for each in program.operations) else 1
+    caller, stopped = get_ident(), Event()
+
+    def draw(number: int) -> np.ndarray | None:
+        lines, seed = Lines(size, job.size, np.arange(len(steps))), partial(branch, job.seed, 3)
+        run = Run(program, schedule, size, job.settings.selection, seed(number, 0), 1, [lines])
+        for _ in run.slices():
+            if get_ident() == caller:
+                monitor.between_legs(monitor.fraction)
+            if run.extinct_at is not None or stopped.is_set():
+                return None
+        slots = draw_slots(np.exp(lines.log_weight), each, np.random.default_rng(seed(number, 1)))
+        return lines.tree.lines(slots, rows[:-1])
+
+    done = runs = died = 0
+    while done < job.n_paths and died < EXTINCTIONS:
+        numbers = range(runs, runs + min(-((done - job.n_paths) // each), EXTINCTIONS - died))
+        tasks = [partial(draw, number) for number in numbers]
+        for drawn in side_by_side(tasks, min(threads, len(tasks)), stopped.set):
+            if drawn is None:
+                died += 1
+            else:
+                found.paths[:, done : done + each] = drawn[:, : job.n_paths - done]
+                done += each
+        runs = numbers.stop
+    lost = ReliabilityWarning(
+        f"the populations that supply paths died out {died} times, so only the first {done} paths "
+        "were drawn, and the others are NaN. Use more particles."
+    )
+    chosen = {"path_populations": runs, "path_particles": size}
+    return replace(found, chosen=chosen, warnings=[*found.warnings, *[lost] * (done < job.n_paths)])
+
+
+def _plan(job: Job, found: Smoothing) -> tuple[int, int]:
+    """The size of each population, and how many lines to take from it.
+
+    Two lines share their root with a chance of about the variance of log Z, which goes like 1 / N.
+    """
+    n, filtered = job.settings.n_particles, found.filtered
+    sound = n * LEAST_ESS * job.n_paths**0.5 / max(filtered.ess.min(), 1)
+    size = int(min(max(sound, SMALLEST), n))
+    variance = filtered.log_z_variance[-1]
+    if not np.isfinite(variance):
+        return size, 1
+    per_line = 4 * max(n * variance, 1)  # particles
+    if per_line > size + SMALLEST + SET_UP / len(found.steps):
+        return size, 1
+    size = int(min(max(size, per_line * job.n_paths), n))
+    return size, min(max(round(size / per_line), 1), job.n_paths)
