@@ -11,7 +11,7 @@ import xarray as xr
 
 from moran.io.zones import zoned_stamps
 
-_TIME_NAMES = ("time", "t", "times", "date", "datetime", "timestamp")
+TIME_NAMES = ("time", "t", "times", "date", "datetime", "timestamp")
 _NUMBERS = (numbers.Real, np.bool_, decimal.Decimal)
 _MISSING = (type(None), type(pd.NA), type(pd.NaT))
 
@@ -50,7 +50,7 @@ def _refuse_row_numbers(index: pd.Index, named: bool, labels: tuple, name: str) 
     if named or index.dtype.kind != "i" or not len(index):
         return
     default = isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
-    column = next((x for x in labels if str(x).lower() in _TIME_NAMES), None)
+    column = next((x for x in labels if str(x).lower() in TIME_NAMES), None)
     if default or (column is not None and len(labels) > 1):
         raise ValueError(
             f"{name} is indexed by row numbers (a default RangeIndex), not by time. Use "
@@ -114,10 +114,10 @@ def _from_xarray(data: xr.DataArray | xr.Dataset, name: str) -> Table:
 
 def _time_coordinate(data: xr.DataArray | xr.Dataset, name: str) -> xr.DataArray:
     """The coordinate called time, or else the only one of dates, or else of numbers."""
-    for key in _TIME_NAMES:
+    for key in TIME_NAMES:
         if key in data.coords and data[key].ndim == 1:
             return data[key]
-    if not any(key in data.dims for key in _TIME_NAMES):
+    if not any(key in data.dims for key in TIME_NAMES):
         for kinds in ("Mm", "iuf", "O" if len(data.dims) == 1 else ""):
             keys = [key for key, index in data.indexes.items() if index.dtype.kind in kinds]
             if len(keys) == 1 and keys[0] != "component":

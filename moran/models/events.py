@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from discretization.continuous.records import Held, Observed
 from discretization.formulas.context import Context, Value
 from discretization.jumps.reactions import Rates
 from moran.io.series import Series, read_events
-from moran.io.stamps import as_stamps
+from moran.io.stamps import as_stamps, kind_of
+from moran.io.tables import TIME_NAMES
 from moran.io.timeline import Timeline
 from moran.models.observation import Observation, Synthesis
 
@@ -31,6 +33,7 @@ class Events(Observation):
 
     def read(self, data: Any, name: str = "data") -> Series:
         stamps = as_stamps(data, name)
+        _refuse_counts(data, stamps, name)
         if isinstance(data, xr.DataArray):  # records of unequal lengths are padded at the end
             stamps = stamps[: np.flatnonzero(stamps.notna()).max(initial=-1) + 1]
         return Series(stamps, np.ones((len(stamps), 1)), None, True, name)
@@ -54,3 +57,20 @@ class Events(Observation):
 
     def synthesis(self, names: tuple[str, ...] | None) -> Synthesis:
         return Synthesis((self._intensity,), intensity=self._intensity)
+
+
+def _refuse_counts(data: Any, values: pd.Index, name: str) -> None:
+    """Numbers indexed by time are counts or marks, which would pass for the times of events."""
+    if isinstance(data, xr.DataArray) and data.ndim == 1:
+        data = data.to_series()
+    if not isinstance(data, pd.Series) or kind_of(values) != "numbers" or not len(values):
+        return
+    index = data.index
+    dated = isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex)
+    timed = dated or index.dtype.kind == "f" or str(index.name).lower() in TIME_NAMES
+    if timed and not index.equals(values):
+        raise ValueError(
+            f"{name} holds numbers indexed by time, but Events takes only the events' times. Pass "
+            f"{name}.index if each row is one event, or {name}.values if those are the times. "
+            "Counts over intervals are Readings, of a component that is `reset`."
+        )

@@ -110,6 +110,19 @@ def test_tied_events_and_the_quiet_after_them_count(events, log_likelihood, mean
     assert list(result.time) == sorted({*events, 3})
 
 
+def test_counts_indexed_by_time_are_not_taken_for_the_times_of_events():
+    run = lambda data: moran.particle_filter(
+        RATE, moran.Events(np.abs), data, t_start=0, t_end=3, **RUN
+    )
+    counts = pd.Series([1, 2, 1], [0.5, 1.0, 2.5])
+    whole_times = pd.Series([1, 2, 1], [1, 2, 3]).rename_axis("time")
+    for data in (counts, whole_times, whole_times.to_xarray()):
+        with pytest.raises(ValueError, match="numbers indexed by time"):
+            run(data)
+    for data in (counts.index.to_series(), pd.Series(counts.index, [7, 3, 4])):
+        assert list(run(data).time) == [0.5, 1, 2.5, 3]
+
+
 def test_an_intensity_that_changes_with_time():
     seen = moran.Events(lambda x, t: 2 * t)
     result = moran.particle_filter(CHAIN, seen, [1, 3], t_start=0, t_end=3, n_particles=20, **RUN)
