@@ -78,7 +78,10 @@ class Step:
     def reviewed(self, context: Context, start: Initial, inputs: Collection[str] = ()) -> "Step":
         """The step for one run, whose parameters are in the plain `context`. It may be refused."""
         resets = any(record.after for record in self.observed)
-        return replace(self, dynamics=self.dynamics.reviewed(Trial(context, start, inputs, resets)))
+        dynamics = self.dynamics.reviewed(Trial(context, start, inputs, resets))
+        dt = 0.0 if dynamics.reactions and dynamics.reactions.alone else context.dt
+        doubts = [doubt for record in self.observed for doubt in record.doubts(dt)]
+        return replace(self, dynamics=replace(dynamics, warnings=(*dynamics.warnings, *doubts)))
 
     def enter(self, x: Value, context: Context) -> Value:
         """The log-weight of a first state: one drawn outside the domain is dead at once."""

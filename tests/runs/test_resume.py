@@ -64,7 +64,7 @@ def test_steered_readings():
 
 @pytest.mark.parametrize("record", ["path", "increments"])
 def test_a_continuous_sensor_counts_from_its_last_row(record):
-    sensor, y = moran.ContinuousSensor(lambda x: x, 1.0, record=record), Y.copy()
+    sensor, y = moran.ContinuousSensor(lambda x: x, 3.0, record=record), Y.copy()
     y.iloc[11] = np.nan
     check_filter(OU, sensor, cut(y, 1, 5, 6, 12), y, {**SMALL, "t_start": 0})
 
