@@ -10,6 +10,7 @@ staging         steps and readings laid out on a time grid, for an engine to run
 discrete        `DiscreteModel` and `discretize`
 exact           known answers
 concentration   bounds on a particle system's error
+checks          of the numbers and arrays that users give
 """
 
 from discretization import exact

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from discretization.checks import check_whole_number, finite_array
 from discretization.concentration.constants import (
     MAX_STATES_FOR_INDICATORS,
     general_constants,
@@ -14,13 +15,7 @@ from discretization.concentration.constants import (
 )
 from discretization.concentration.inequalities import deviation
 from discretization.concentration.mixing import checked_mixing, mixing_candidates, uniform_constants
-from discretization.discrete.matrices import (
-    FiniteModel,
-    check_whole_number,
-    finite_array,
-    matrices_of,
-    state_values,
-)
+from discretization.discrete.matrices import FiniteModel, matrices_of, state_values
 
 INEQUALITIES = ("bennett", "hoeffding", "bernstein", "uniform")
 

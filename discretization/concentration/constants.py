@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from discretization.checks import Array
 from discretization.concentration.inequalities import Constants
-from discretization.discrete.matrices import Array, FiniteModel, Matrices, matrices_of, state_values
+from discretization.discrete.matrices import FiniteModel, Matrices, matrices_of, state_values
 
 MAX_STATES_FOR_INDICATORS = 16
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from discretization.discrete.matrices import Array
+from discretization.checks import Array
 
 
 class Constants(NamedTuple):

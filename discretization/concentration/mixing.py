@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from discretization.checks import Array, check_whole_number, finite_array
 from discretization.concentration.constants import require_positive
 from discretization.concentration.inequalities import Constants
-from discretization.discrete.matrices import Array, Matrices, check_whole_number, finite_array
+from discretization.discrete.matrices import Matrices
 
 LONGEST_LAG = 10**6
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from discretization.checks import check_whole_number
 from discretization.continuous.records import StatedModel, StatedObservation
 from discretization.continuous.step import Step
 from discretization.discrete.model import DiscreteModel, Occasion
@@ -54,8 +54,7 @@ def discretize(
 
     if not hasattr(model, "lower") or isinstance(model, str):
         raise TypeError(f"model must be a process or a FeynmanKac model, but is {model!r}")
-    if isinstance(substeps, bool) or not isinstance(substeps, Integral) or substeps < 1:
-        raise ValueError(f"substeps must be a whole number, at least 1, but is {substeps!r}")
+    check_whole_number("substeps", substeps, least=1)
     if (observation is None) != (data is None):
         raise ValueError("observation and data go together: give both or neither")
     dynamics = model.lower()

@@ -25,7 +25,9 @@ def draw_index(table: np.ndarray, row: tuple[Value, ...], context: Context) -> V
     return np.reshape(index, 1)
 
 
-class FiniteModel(DiscreteModel):
+class FromMatrices(DiscreteModel):
+    """What `DiscreteModel.from_matrices` returns."""
+
     def __init__(self, matrices: Matrices) -> None:
         super().__init__(0, lambda x: x)
         self.matrices, self.horizon = matrices, matrices.horizon

@@ -112,9 +112,9 @@ class DiscreteModel:
                 to X_{n+1}.
             potential: G itself, not its log: of shape (S,), or (T, S) for G_0, G_1, ...
         """
-        from discretization.discrete.finite import FiniteModel
+        from discretization.discrete.finite import FromMatrices
 
-        return FiniteModel(Matrices.checked(initial, transition, potential))
+        return FromMatrices(Matrices.checked(initial, transition, potential))
 
     def initial(self, rng: np.random.Generator, **params: Any) -> Any:
         """Draw X_0."""

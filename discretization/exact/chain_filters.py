@@ -13,7 +13,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from discretization.discrete.matrices import Array, finite_array, refuse_entries, state_values
+from discretization.checks import Array, finite_array, refuse_entries
+from discretization.discrete.matrices import state_values
 from discretization.exact.chains import chain_kernel, checked_chain
 from discretization.exact.finite_kernel import FiniteKernel, joint_given_later, log_of, reweighted
 from discretization.exact.flow import labelled_laws

@@ -7,14 +7,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from discretization.discrete.matrices import (
-    SUM_TOLERANCE,
-    Array,
-    checked_law,
-    finite_array,
-    refuse_entries,
-    state_values,
-)
+from discretization.checks import Array, finite_array, refuse_entries
+from discretization.discrete.matrices import SUM_TOLERANCE, checked_law, state_values
 from discretization.exact.finite_kernel import FiniteKernel
 from discretization.exact.flow import labelled_laws
 from discretization.exact.series import check_dt, checked_times, count_steps

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretization.discrete.matrices import Array
+from discretization.checks import Array
 
 # With the norm at most 1/2, the first term left out of the exponential series is below 1e-22.
 SERIES_TERMS = 18

@@ -10,14 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from discretization.discrete.matrices import (
-    Array,
-    FiniteModel,
-    Matrices,
-    finite_array,
-    matrices_of,
-    state_values,
-)
+from discretization.checks import Array, finite_array
+from discretization.discrete.matrices import FiniteModel, Matrices, matrices_of, state_values
 from discretization.exact.finite_kernel import joint_given_later, log_of, nan_if_extinct, reweighted
 
 

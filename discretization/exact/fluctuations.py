@@ -15,14 +15,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from discretization.discrete.matrices import (
-    Array,
-    FiniteModel,
-    Matrices,
-    check_whole_number,
-    matrices_of,
-    state_values,
-)
+from discretization.checks import Array, check_whole_number
+from discretization.discrete.matrices import FiniteModel, Matrices, matrices_of, state_values
 from discretization.exact.flow import Flow, surviving_flow
 from discretization.exact.series import number
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretization.discrete.matrices import Array
+from discretization.checks import Array
 from discretization.exact.series import check_dt, count_steps
 
 

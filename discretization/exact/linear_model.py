@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from discretization.discrete.matrices import Array, finite_array
+from discretization.checks import Array, finite_array
 from discretization.exact.series import square_of
 
 

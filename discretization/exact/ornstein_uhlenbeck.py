@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from discretization.discrete.matrices import Array, finite_array
+from discretization.checks import Array, finite_array
 from discretization.exact.gaussian_kernel import GaussianKernel, check_scheme, kernel_over
 from discretization.exact.linear_model import LinearModel, require_linear
 from discretization.exact.series import checked_times, number

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from discretization.discrete.matrices import Array, finite_array, refuse_entries
+from discretization.checks import Array, finite_array, refuse_entries
 
 # A gap that rounding has left just above a whole number of steps takes no extra step.
 ROUNDING_SLACK = 1e-9
@@ -128,7 +128,12 @@ def _split(data: Any) -> tuple[Any, Any]:
         axis = "time" if "time" in data.dims else data.dims[0]
         data = data.transpose(axis, ...).to_pandas()
     if isinstance(data, pd.Series | pd.DataFrame):
-        if isinstance(data.index, pd.RangeIndex):
+        index = data.index
+        if isinstance(index, pd.RangeIndex) and (index.name, index.start, index.step) == (
+            None,
+            0,
+            1,
+        ):
             raise ValueError(
                 "data must be indexed by time, but has a default RangeIndex; "
                 "set the index, or pass a (times, values) pair"

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from discretization.discrete.matrices import Array, FiniteModel, matrices_of
+from discretization.checks import Array
+from discretization.discrete.matrices import FiniteModel, matrices_of
 from discretization.exact.finite_kernel import FiniteKernel, log_of, nan_if_extinct, reweighted
 
 MAX_DOUBLINGS = 100

@@ -7,7 +7,6 @@ make the favoured jumps rather than being selected for them.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -137,7 +136,7 @@ class Reactions:
                 favoured = np.where(rates > 0, rates * np.exp(log_factor), 0.0)
             potential, rates = np.sum(rates - favoured), favoured
             potential = context.require(potential, potential > -np.inf, _overflowed, x)
-        ends = np.stack(list(accumulate(rates)))
+        ends = np.cumsum(rates)
 
         def pick(share: Value, context: Context) -> tuple[Value, Value]:
             before = np.where(share < ends, 1.0, 0.0)

@@ -80,7 +80,9 @@ class Readings(Observation):
         return Synthesis((self._density, *self._draw), self._draw[0], after=self._after(names))
 
     def _after(self, names: tuple[str, ...] | None) -> Field | None:
-        chosen = [self.reset] if isinstance(self.reset, str | int) else list(self.reset)
+        chosen = (
+            [self.reset] if isinstance(self.reset, str | int | np.integer) else list(self.reset)
+        )
 
         def reset(x: Value, context: Context) -> Value:
             known: dict[Any, int] = {k: k for k in range(len(x))}

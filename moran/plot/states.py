@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from discretization.checks import check_whole_number
 from moran.io.series import read_series
 from moran.plot.canvas import TimeAxis, axes_for, legend_above, one_component, require
 
@@ -102,8 +103,7 @@ def law(
     """
     source = 'simulate or particle_filter with keep="particles"'
     require(result, ["log_weight", "x"], ["time", "particle", "component"], source)
-    if not isinstance(bins, int | np.integer) or bins < 1:
-        raise ValueError(f"bins must be a whole number, at least 1, but is {bins!r}")
+    check_whole_number("bins", bins, least=1)
     own, name = one_component(result, component)
     states = own["x"].transpose("time", "particle").values
     weights = np.exp(own["log_weight"].transpose("time", "particle").values)
