@@ -157,6 +157,36 @@ def test_slices_threads_and_restores_change_no_bit(options, monkeypatch):
     xr.testing.assert_equal(smooth(**options, threads=2), expected)
 
 
+@pytest.mark.parametrize("method", ["fixed_lag", "backward"])
+def test_a_checkpoint_may_fall_due_in_work_that_it_cannot_hold(method, tmp_path, monkeypatch):
+    monkeypatch.setattr("moran.analyses.running.checkpoint.INTERVAL", 0.0)
+    saved = smooth(method=method, checkpoint=tmp_path / "run.nc")
+    xr.testing.assert_equal(saved, smooth(method=method))
+
+
+def test_backward_errors_are_the_same_in_stretches_pieces_and_threads(monkeypatch):
+    options = {"data": record(60), "method": "backward", "n_particles": 2000}
+    whole = smooth(**options)
+    monkeypatch.setattr("moran.estimators.smoothing.backward.STRETCH_BYTES", 1)
+    monkeypatch.setattr("moran.estimators.smoothing.backward.PIECE", 1)
+    cut = smooth(**options)
+    xr.testing.assert_equal(smooth(**options, threads=2), cut)
+    assert cut.x_mean_se[-1] == whole.x_mean_se[-1]  # the signs have come through every stretch
+    assert float((cut.x_mean_se / whole.x_mean_se).median()) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("method", ["fixed_lag", "backward"])
+def test_standard_errors_match_the_spread_between_runs(method):
+    walk, times = moran.Diffusion(lambda x: -0.1 * x, 0.5, 0.0), np.arange(1, 201)
+    vague = moran.Readings(lambda x, y: -0.125 * (x - y) ** 2)
+    data = times, np.random.default_rng(0).normal(0, 2, 200)
+    truth = exact.kalman_smoother(exact.LinearModel(-0.1, 0.5), 1, 2.0, data, t_start=0, dt=1)
+    runs = smooth(walk, vague, data, dt=1, method=method, n_paths=0, replicates=20, seed=1)
+    errors = (runs.x_mean - truth.x_mean) / runs.x_mean_se
+    # There are about 600 independent errors, so this is 4 standard errors and the usual widening.
+    assert 0.7 < float((errors**2).mean()) < 1.25
+
+
 def test_a_density_in_plain_python_gives_what_a_compiled_one_does():
     def model(density):
         return DiscreteModel(0.0, lambda x, rng: x + rng.normal(), log_transition_density=density)

@@ -68,20 +68,20 @@ class Monitor:
         if self._watch:
             self._watch(self)
 
-    def between_legs(self, fraction: float) -> None:
-        """After a slice of work that no journal can hold. With a journal it runs to its end."""
-        if not self._keeps_journal:
-            self.after_slice(fraction)
-
     def end_leg(self) -> None:
         if self._keeps_journal:
             if self._n_done >= len(self._legs) - 1:
                 self._legs[self._n_done :] = [self._leg()]
             self._n_done, self._flow = self._n_done + 1, None
 
+    @property
+    def in_leg(self) -> bool:
+        """If not, the slice just run is in no journal, and would have to be run again."""
+        return self._flow is not None
+
     def journal(self) -> Journal:
-        """Up to the slice just run."""
-        return [*self._legs[: self._n_done], self._leg()]
+        """Up to the slice just run, or between legs up to the last."""
+        return [*self._legs[: self._n_done], self._leg()] if self.in_leg else [*self._legs]
 
     def _leg(self) -> dict[str, Any]:
         assert self._flow

@@ -12,7 +12,7 @@ def backward(job: Job) -> Smoothing:
     remedy = 'Otherwise use method="fixed_lag", the default, which needs none.'
     step = BackwardStep(job.program, job.settings.compile, 'method="backward"', remedy)
     n, last_step = job.settings.n_particles, job.program.staging.grid.n_steps
-    tell = job.settings.monitor.between_legs
+    tell = job.settings.monitor.after_slice
     sweep = BackwardPass(step, n, job.program.n_channels, last_step, job.n_paths, tell)
     flow = job.flow(np.arange(last_step + 1), sweep.history, sweep.history.moments)
     sweep.forward(flow.run)

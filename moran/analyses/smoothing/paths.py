@@ -41,7 +41,7 @@ def with_paths(job: Job, found: Smoothing) -> Smoothing:
         run = Run(program, schedule, size, job.settings.selection, seed(number, 0), 1, [lines])
         for _ in run.slices():
             if get_ident() == caller:
-                monitor.between_legs(monitor.fraction)
+                monitor.after_slice(monitor.fraction)
             if run.extinct_at is not None or stopped.is_set():
                 return None
         slots = draw_slots(np.exp(lines.log_weight), each, np.random.default_rng(seed(number, 1)))
