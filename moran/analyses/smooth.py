@@ -172,8 +172,7 @@ def _estimates(job: Job, found: Smoothing) -> Estimates:
     marginals, filtered = found.marginals, found.filtered
     own = filtered.every(np.searchsorted(found.steps, job.wanted))
     if found.extinct:  # no law is given all the data
-        for values in marginals.state().values():
-            values[:] = np.nan
+        marginals.forget()
     families = marginals.families[:, None]
     fewer = np.maximum(1 / families - 1 / min(job.settings.n_particles, RENEW_BELOW), 0)
     variance = marginals.mean_variance * (1 + (SKEW * fewer) ** 2)

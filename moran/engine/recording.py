@@ -56,3 +56,13 @@ class Recorder(Protocol):
         """What it has gathered so far, for a checkpoint."""
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+
+class Unsaved:
+    """For a recorder whose calls write no checkpoint."""
+
+    def state(self) -> dict[str, np.ndarray]:
+        raise NotImplementedError(f"{type(self).__name__} cannot be saved")
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        raise NotImplementedError(f"{type(self).__name__} cannot be saved")

@@ -12,7 +12,6 @@ from scipy import stats
 import moran
 from discretization import DiscreteModel, exact
 from discretization.staging.grid import Grid
-from moran.analyses.smoothing import by_ancestors
 from moran.estimators.smoothing import dependence as measure
 from moran.estimators.smoothing.steps import steps_around, steps_by
 
@@ -142,26 +141,12 @@ def test_the_lag_reaches_across_a_gap():
 @pytest.mark.parametrize(
     "options", [{}, {"lag": 2}, {"method": "ancestral"}, {"method": "backward"}]
 )
-def test_slices_threads_and_restores_change_no_bit(options, monkeypatch):
+def test_slices_and_threads_change_no_bit(options, monkeypatch):
     options = {"data": record(16), "n_paths": 3, "n_particles": 4096, **options}
     expected = smooth(**options)
     monkeypatch.setattr("moran.engine.run.FIRST_SLICE", 1)
     monkeypatch.setattr("moran.engine.run.SLICE_SECONDS", 1e-4)
-    for kind in (by_ancestors.Ancestral, by_ancestors.AdaptiveLag, by_ancestors.FixedLag):
-
-        def take(self, batch, take=kind.take):
-            take(self, batch)
-            self.restore({name: np.array(values) for name, values in self.state().items()})
-
-        monkeypatch.setattr(kind, "take", take)
     xr.testing.assert_equal(smooth(**options, threads=2), expected)
-
-
-@pytest.mark.parametrize("method", ["fixed_lag", "backward"])
-def test_a_checkpoint_may_fall_due_in_work_that_it_cannot_hold(method, tmp_path, monkeypatch):
-    monkeypatch.setattr("moran.analyses.running.checkpoint.INTERVAL", 0.0)
-    saved = smooth(method=method, checkpoint=tmp_path / "run.nc")
-    xr.testing.assert_equal(saved, smooth(method=method))
 
 
 def test_backward_errors_are_the_same_in_stretches_pieces_and_threads(monkeypatch):

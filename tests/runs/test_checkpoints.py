@@ -49,9 +49,6 @@ CALLS = {
         MEAN_FIELD, 4, compile=False, **SMALL | o | {"n_particles": 8, "dt": 1.0}
     ),
     "recorders": lambda **o: filtered(keep=["paths", "particles", "predicted"], quantiles=0.5, **o),
-    "smooth": lambda **o: moran.smooth(
-        OU, READINGS, Y, t_start="2021-03-26", time_unit="1D", n_paths=0, **SMALL | o
-    ),
     "sweep": lambda **o: filtered(params=SWEEP, replicates=2, **o | {"threads": 2}),
     "events": lambda **o: moran.simulate(
         BIRTHS, 1, selection="moran", n_particles=100, seed=1, **o

@@ -189,7 +189,7 @@ def _run_afar(
     job, deadline, reached = pickle.loads(rest), time.monotonic() + seconds, []
 
     def watch(monitor: Monitor) -> None:
-        if monitor.in_leg and time.monotonic() > deadline:
+        if journal is not None and time.monotonic() > deadline:
             reached.append(monitor.journal())
             raise Stopped
 

@@ -74,14 +74,9 @@ class Monitor:
                 self._legs[self._n_done :] = [self._leg()]
             self._n_done, self._flow = self._n_done + 1, None
 
-    @property
-    def in_leg(self) -> bool:
-        """If not, the slice just run is in no journal, and would have to be run again."""
-        return self._flow is not None
-
     def journal(self) -> Journal:
-        """Up to the slice just run, or between legs up to the last."""
-        return [*self._legs[: self._n_done], self._leg()] if self.in_leg else [*self._legs]
+        """Up to the slice just run."""
+        return [*self._legs[: self._n_done], self._leg()]
 
     def _leg(self) -> dict[str, Any]:
         assert self._flow

@@ -20,11 +20,11 @@ class Lines:
         remedy = "Pass fewer `times`, or use fewer particles."
         self.tree = PrunedTree(n, rows, len(reports), remedy, labelled)
         self.lineage, self.log_weight = Lineage(n), np.full(n, -np.inf)
-        self.taken = 0  # of `reports`
 
     def take(self, batch: Batch) -> None:
-        end = int(np.searchsorted(self.reports, batch.first_report + len(batch.rows)))
-        places, self.taken = self.reports[self.taken : end] - batch.first_report, end
+        ends = batch.first_report, batch.first_report + len(batch.rows)
+        start, end = np.searchsorted(self.reports, ends)
+        places = self.reports[start:end] - batch.first_report
         values, labels, parents, straight = self.tree.grow(len(places))
         chosen = as_slice(places)
         values[:] = batch.rows[chosen, : self.snapshot_rows].swapaxes(0, 1)
@@ -34,10 +34,8 @@ class Lines:
             self.log_weight = normalised(batch.log_weights[places[-1]])
 
     def state(self) -> dict[str, np.ndarray]:
-        own = {"origin": self.lineage.origin, "log_weight": self.log_weight}
-        return own | {"taken": np.array(self.taken)} | self.tree.state()
+        return {**self.tree.state(), "origin": self.lineage.origin, "log_weight": self.log_weight}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.tree.restore(state)
         self.lineage.origin[:], self.log_weight[:] = state["origin"], state["log_weight"]
-        self.taken = int(state["taken"])

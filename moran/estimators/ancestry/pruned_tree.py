@@ -21,7 +21,6 @@ NURSERY = 1 << 21  # numbers that may wait to be pruned, at first
 LARGEST_NURSERY = 1 << 24
 FEWEST_WAITING = 16  # generations
 RESERVED = 1 << 26  # numbers; pages that are never touched take no memory
-NODES = ("values", "labels", "parents")
 UNSEEN = Slot(0xFFFFFFFF)
 
 
@@ -120,18 +119,21 @@ class PrunedTree:
         return self.values.T[nodes[generations]]
 
     def state(self) -> dict[str, np.ndarray]:
-        nodes = {name: own[..., : self.size] for name, own in zip(NODES, self._nodes())}
-        marks = np.array([self._sealed, self._waiting])
-        straight = self._straight[: self.depth]
-        return nodes | {"counts": self.counts, "straight": straight, "marks": marks}
+        """Of a tree without labels or seals."""
+        self._prune(0, self.depth)
+        self._waiting = 0
+        return {
+            "values": self.values[:, : self.size],
+            "parents": self._parents[: self.size],
+            "counts": self.counts,
+            "straight": self._straight[: self.depth],
+        }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self._make_room(size := len(state["parents"]))
-        self.size, self.depth, self._settled = size, len(state["counts"]), size
-        for name, own in zip(NODES, self._nodes()):
-            own[..., :size] = state[name]
+        self.size, self.depth, self._waiting, self._settled = size, len(state["counts"]), 0, size
+        self.values[:, :size], self._parents[:size] = state["values"], state["parents"]
         self.counts[:], self._straight[: self.depth] = state["counts"], state["straight"]
-        self._sealed, self._waiting = state["marks"].tolist()
 
     def _nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.values, self.labels, self._parents

@@ -1,16 +1,14 @@
 """Smoothing by ancestors: each time is read from the ancestors of a later population."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from moran.engine.recording import Batch
+from moran.engine.recording import Batch, Unsaved
 from moran.estimators.ancestry.lines import Lines
 from moran.estimators.smoothing.anchors import Anchors
 from moran.estimators.smoothing.marginals import Marginals
 
 
-class Ancestral(Lines):
+class Ancestral(Unsaved, Lines):
     """A recorder that reads every time from the ancestors of the last report.
 
     Args:
@@ -31,7 +29,7 @@ class Ancestral(Lines):
         self._read_final(batch)
 
     def _read_final(self, batch: Batch) -> None:
-        if batch.first_report <= self.last < self.taken:
+        if batch.first_report <= self.last < batch.first_report + len(batch.rows):
             self.tree.seal(last := np.array([self.last]))
             self._read(last, np.exp(self.log_weight)[None])
 
@@ -43,15 +41,6 @@ class Ancestral(Lines):
         passed = tree.weights(reports - self.oldest, weights)
         self.marginals.add(first, tree.values, passed, ends - counts, counts, tree.labels[0])
         return slice(first, last)
-
-    def state(self) -> dict[str, np.ndarray]:
-        own = {"read_at": self.read_at, "oldest": np.array(self.oldest)}
-        return super().state() | own | self.marginals.state()
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        super().restore(state)
-        self.read_at[:], self.oldest = state["read_at"], int(state["oldest"])
-        self.marginals.restore(state)
 
 
 class AdaptiveLag(Ancestral):
@@ -69,11 +58,3 @@ class AdaptiveLag(Ancestral):
             self.read_at[times] = read_at[np.searchsorted(final, self.rows[times])]
             self.tree.forget(final[-1] + 1 - self.oldest)
             self.oldest = int(final[-1]) + 1
-
-    def state(self) -> dict[str, np.ndarray]:
-        return super().state() | self.anchors.memory._asdict()
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        super().restore(state)
-        for name, values in self.anchors.memory._asdict().items():
-            values[:] = state[name]

@@ -1,17 +1,15 @@
 """Every step of one stretch of a run, as the backward pass needs it."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from moran.engine.native import layout
 from moran.engine.program import Moment
-from moran.engine.recording import Batch, Slot
+from moran.engine.recording import Batch, Slot, Unsaved
 from moran.estimators.ancestry.lineage import Lineage, as_slice
 from moran.estimators.smoothing.probes import Signs, pass_signs_on
 
 
-class History:
+class History(Unsaved):
     """The recorder of a run that reports at every step. Row 0 is the step `first`.
 
     Args:
@@ -69,9 +67,3 @@ class History:
                 states, chosen = self.left if moment else self.reached, as_slice(places)
                 states[:, own] = batch.rows[chosen, : len(states)].swapaxes(0, 1)
                 self.log_weights[own] = batch.log_weights[chosen]
-
-    def state(self) -> dict[str, np.ndarray]:
-        raise NotImplementedError("a backward pass is repeated, never saved")
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        raise NotImplementedError("a backward pass is repeated, never saved")

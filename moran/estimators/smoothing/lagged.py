@@ -6,13 +6,12 @@ one walk turns the back into a front whose maps all start from the present. The 
 is then O(N), whatever the lag.
 """
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from moran.engine.memory import require_memory
-from moran.engine.recording import Batch, Slot
+from moran.engine.recording import Batch, Slot, Unsaved
 from moran.estimators.ancestry.lineage import Lineage
 from moran.estimators.smoothing.marginals import Marginals
 from moran.estimators.weights import shares
@@ -24,7 +23,7 @@ class Waiting(NamedTuple):
     slots: np.ndarray  # a map to the generation before (in the back), or to this one (in the front)
 
 
-class FixedLag:
+class FixedLag(Unsaved):
     """A recorder. `rows` and `read_at` number the reports of each time and of its weights."""
 
     needs_jumps = True
@@ -76,24 +75,6 @@ class FixedLag:
             values, labels, link = self.back.pop()
             self.front.append(Waiting(values, labels, slots))
             slots = link.take(slots)
-
-    def state(self) -> dict[str, np.ndarray]:
-        waiting = [*self.front, *self.back]
-        own = {
-            "values": np.array([each.values for each in waiting]),
-            "labels": np.array([each.labels for each in waiting]),
-            "slots": np.array([self.to_newest, self.to_turn, *(each.slots for each in waiting)]),
-            "places": np.array([self.n_read, len(self.front)]),
-        }
-        return own | {"origin": self.lineage.origin} | self.marginals.state()
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self.to_newest, self.to_turn, *slots = np.array(state["slots"])
-        waiting = list(map(Waiting, np.array(state["values"]), np.array(state["labels"]), slots))
-        self.n_read, split = state["places"].tolist()
-        self.front, self.back = waiting[:split], waiting[split:]
-        self.lineage.origin[:] = state["origin"]
-        self.marginals.restore(state)
 
 
 def _is(reports: np.ndarray, k: int, report: int) -> bool:

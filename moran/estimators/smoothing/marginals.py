@@ -1,7 +1,5 @@
 """Estimates at each output time, from particles that a smoother has given new weights."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from moran.compiler.caching import cached
@@ -10,7 +8,6 @@ from moran.estimators.spread import quantiles
 
 # Sums may be taken in any order, so that they vectorise. The order is fixed for one processor.
 summing = cached(fastmath={"reassoc", "contract"})
-ESTIMATES = ("mean", "variance", "mean_variance", "families", "quantiles")
 NO_LABELS = np.empty(0, np.uint8)
 
 
@@ -56,12 +53,9 @@ class Marginals:
                 states = values[None, : self.size, offset + start : offset + end].copy()
                 self.quantiles[k] = quantiles(states, weight[None, start:end], self.probabilities)
 
-    def state(self) -> dict[str, np.ndarray]:
-        return {name: getattr(self, name) for name in ESTIMATES}
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        for name in ESTIMATES:
-            getattr(self, name)[:] = state[name]
+    def forget(self) -> None:
+        for values in (self.mean, self.variance, self.mean_variance, self.families, self.quantiles):
+            values[:] = np.nan
 
 
 @summing
