@@ -1,6 +1,6 @@
 """A model's stages, with the steps at which its particles are steered."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,4 +28,6 @@ class Steered(Staging):
 
     opening: Visits | None = None  # draws the first state afresh, with a weight
     detours: Sequence[Detour] = ()  # no two have a step in common
+    form: Hashable = None  # equal where those two have the same formulas
+    foresees: bool = False  # whether particles look to the record's end, so only Z is well covered
     memento: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))

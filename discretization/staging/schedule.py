@@ -17,12 +17,13 @@ CLOCK_SIZE = 2  # a row starts with t and dt; then come the held values, and the
 
 @dataclass(frozen=True)
 class Item:
-    """Something that happens at some steps, or at each one before `end`."""
+    """Something that happens at some steps, or at each one before `end` but those to `skip`."""
 
     kind: int
     steps: np.ndarray | None = None
     data: np.ndarray | None = None
     end: int = 0
+    skip: Sequence[np.ndarray] = ()  # each in order
 
 
 class Window(NamedTuple):
@@ -52,7 +53,10 @@ class Schedule:
         steps, parts = [], []
         for item in self.items:
             if item.steps is None:
-                steps.append(np.arange(first, min(last, item.end)))
+                taken = np.ones(max(min(last, item.end) - first, 0), bool)
+                for skipped in item.skip:
+                    taken[skipped[slice(*np.searchsorted(skipped, [first, last]))] - first] = False
+                steps.append(first + np.flatnonzero(taken))
             else:
                 part = slice(*np.searchsorted(item.steps, [first, last]))
                 steps.append(item.steps[part])

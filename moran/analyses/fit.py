@@ -117,7 +117,7 @@ def _positive(name: str, value: Any) -> float:
 def _fit(question: _Question, settings: Settings, seed: np.random.SeedSequence) -> Outcome:
     unknowns = question.unknowns
     records = [
-        (filtering, settings_for(settings, question.labels, k))
+        (filtering, replace(settings_for(settings, question.labels, k), traces={}))
         for k, filtering in enumerate(question.filterings)
     ]
     likelihood = Likelihood(records, unknowns.names, branch(seed, 0))

@@ -5,6 +5,7 @@ order. A jump copies the first two kinds; the others are computed afresh wheneve
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
@@ -138,6 +139,23 @@ class Program:
         roots = tuple(root for kind in kinds for root in self.operations[kind].update.roots)
         return reads(roots, input_node("row", 0), "call")
 
+    def restaged(self, staging: Staging) -> "Program":
+        """The same kernels, for stages that differ only in their data and real parameters."""
+
+        def revisited(items: list[Item], visits: Sequence[Visits]) -> list[Item]:
+            return [Item(i.kind, v.steps, v.data) for i, v in zip(items, visits, strict=True)]
+
+        program = copy(self)
+        program.staging = staging
+        program.parameters = {name: float(staging.parameters[name]) for name in self.parameters}
+        program.readings = revisited(self.readings, staging.readings)
+        program.after_readings = revisited(self.after_readings, staging.after_readings)
+        if isinstance(staging, Steered):
+            stages = [visits for d in staging.detours for visits in (d.look_ahead, d.move)]
+            program.opening = revisited(self.opening, [staging.opening] if staging.opening else [])
+            program.detour = revisited(self.detour, stages)
+        return program
+
     def why_plain(self) -> str:
         return "; ".join(f"{role} cannot be compiled: {why}" for role, why in self.plain.items())
 
@@ -167,8 +185,7 @@ class Program:
         if self.weigh is not None:
             items.append(Item(self.weigh, end=end + ("updated" in moments)))
         steered = [item.steps for item in self.detour if item.steps is not None]
-        unsteered = np.delete(np.arange(end), np.concatenate(steered)) if steered else None
-        items += [*report("updated"), *self.detour, Item(self.move, unsteered, end=end)]
+        items += [*report("updated"), *self.detour, Item(self.move, end=end, skip=steered)]
         return Schedule(self.staging.grid, list(self.staging.held.values()), items)
 
     def _add(

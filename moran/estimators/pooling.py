@@ -21,9 +21,9 @@ def _total(values: np.ndarray) -> np.ndarray:
     return np.cumsum(values, axis=0)[-1]
 
 
-def log_z_se(variance: np.ndarray | float) -> np.ndarray:
-    """The root of the mean squared error: log Z is low by half its variance."""
-    return np.sqrt(variance + variance**2 / 4)
+def log_z_se(variance: np.ndarray | float, unseen: np.ndarray | float = 0.0) -> np.ndarray:
+    """The root of the mean squared error: log Z is low by half the variance that was seen."""
+    return np.sqrt(variance + unseen + variance**2 / 4)
 
 
 def log_z_variance(se: np.ndarray) -> np.ndarray:

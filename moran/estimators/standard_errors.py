@@ -10,6 +10,7 @@ import numpy as np
 
 from moran.engine.native import layout
 from moran.engine.native.families import COLLAPSE_BELOW
+from moran.estimators.pooling import log_z_se
 
 NEAR_COLLAPSE = 12  # families; with fewer, the estimate itself is biased
 USUAL_FAMILIES, SKEW = 40, 24.0  # at 15 families, these double a variance
@@ -35,8 +36,7 @@ class Estimates:
 
     @property
     def log_z_se(self) -> np.ndarray:
-        """The root of the mean squared error: log Z is low by half its variance."""
-        return np.sqrt(self.log_z_variance + self.unseen + self.log_z_variance**2 / 4)
+        return log_z_se(self.log_z_variance, self.unseen)
 
     def every(self, rows: slice | np.ndarray) -> "Estimates":
         return Estimates(*(values[rows] for values in vars(self).values()))

@@ -18,7 +18,8 @@ from moran.analyses.common.problem import (
     output_times,
 )
 from moran.analyses.common.settings import Settings
-from moran.estimators.steering import steered
+from moran.analyses.common.traces import remembered
+from moran.estimators.steering import gaussian_records, probes_of, steered
 from moran.io.timeline import Timeline
 from moran.models.events import Events
 from moran.models.observation import Observation
@@ -99,8 +100,9 @@ class Filtering:
         settings: Settings,
         functions: Sequence[ModelFunction] = (),
         memento: np.ndarray | None = None,
+        only_z: bool = False,
     ) -> Staging:
-        """`memento` is what the steering of an earlier run left, for one that resumes it."""
+        """With its particles steered, if need be; see `steered` for the last two arguments."""
         staging, rule = self.problem.staging(settings, functions), settings.selection
         for function in staging.functions:
             if function.takes("law"):
@@ -111,4 +113,8 @@ class Filtering:
                 )
         if isinstance(rule, Moran) and rule.epsilon:  # looking ahead would break epsilon G <= 1
             return staging
-        return steered(staging, self.problem.observed, settings.compile, memento)
+        records = gaussian_records(self.problem.observed)
+        if not records or settings.compile is False or (memento is not None and not memento.size):
+            return staging
+        probes = remembered(settings, staging, "probes", lambda: probes_of(staging, records))
+        return steered(staging, records, probes, memento, only_z) if probes else staging

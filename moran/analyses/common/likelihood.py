@@ -9,10 +9,12 @@ from time import monotonic
 import numpy as np
 
 from discretization.staging.detours import Steered
+from discretization.staging.stages import Staging
 from moran.analyses.common.filtering import Filtering
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.outcome import branch
 from moran.analyses.common.settings import Settings
+from moran.analyses.common.traces import program_for
 from moran.analyses.running.monitor import Monitor
 from moran.engine.program import Outputs, Program
 from moran.estimators.fitting import Runs
@@ -20,7 +22,7 @@ from moran.estimators.pooling import log_z_se, log_z_variance
 
 # A ModelError is a ValueError. The rest come from functions that run as plain Python.
 FAILURES = (ValueError, ArithmeticError)
-FEW_POINTS = 3  # not worth tracing the model again for
+FEW_POINTS = 3  # not worth staging the model again for
 MOSTLY_STEERED = 0.25  # of the steps
 WORTH_THREADS = 300_000  # particle-steps in one run; a smaller one is mostly Python
 
@@ -47,14 +49,14 @@ class Likelihood:
     _shared: Sequence[Program] = ()
 
     def programs(self, point: np.ndarray) -> list[Program]:
-        """Traced afresh, but not compiled again: the parameters are run-time arguments."""
+        """Staged afresh, but not traced again: the parameters are run-time arguments."""
         programs = []
         for filtering, settings in self.records:
             params = {**settings.params, **self._named(point)}
             with np.errstate(all="ignore"):
-                staging = filtering.staging(replace(settings, params=params))
+                staging = filtering.staging(replace(settings, params=params), only_z=True)
             describe = filtering.problem.timeline.describe
-            programs.append(Program(staging, Outputs(), settings.compile, describe))
+            programs.append(program_for(staging, Outputs(), settings, describe))
         self._n_steps = programs[0].staging.grid.n_steps
         return programs
 
@@ -115,20 +117,13 @@ class Likelihood:
         """Programs that serve for nearby points too, or none.
 
         Steering that was planned for another point adds no bias, only variance. That matters where
-        most of the run is steered, so then each point gets a plan of its own.
+        most of the run is steered, or all of the particles, so then each point gets its own plan.
         """
         try:
             programs = self.programs(point)
         except FAILURES:
             return []
-        for staging in (program.staging for program in programs):
-            detours = staging.detours if isinstance(staging, Steered) else ()
-            if (
-                sum(len(each.move.steps) for each in detours)
-                > MOSTLY_STEERED * staging.grid.n_steps
-            ):
-                return []
-        return programs
+        return [] if any(_rests_on_steering(each.staging) for each in programs) else programs
 
     def _run(self, point: np.ndarray, n: int, number: int) -> tuple[float, float] | Exception:
         programs = [copy(program) for program in self._shared]
@@ -140,3 +135,10 @@ class Likelihood:
         except FAILURES as error:
             return error.with_traceback(None)
         return sum(e.log_z[-1] for e in found), sum(e.log_z_variance[-1] for e in found)
+
+
+def _rests_on_steering(staging: Staging) -> bool:
+    if not isinstance(staging, Steered):
+        return False
+    count = sum(len(each.move.steps) for each in staging.detours)
+    return staging.foresees or count > MOSTLY_STEERED * staging.grid.n_steps

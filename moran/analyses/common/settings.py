@@ -97,6 +97,8 @@ class Settings:
     # For one job: its index along each dimension that the call adds, and who follows its flows.
     place: Mapping[Hashable, int] = field(default_factory=dict)
     monitor: Monitor = field(default_factory=Monitor, compare=False, repr=False)
+    # Shared by runs that differ only in their seeds and real parameters; see `traces`.
+    traces: dict[Hashable, Any] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, call: str, options: Mapping[str, Any]) -> "Settings":

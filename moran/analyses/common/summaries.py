@@ -13,8 +13,9 @@ from moran.analyses.common.outcome import branch
 from moran.analyses.common.request import Request
 from moran.analyses.common.resuming import State, carry_on
 from moran.analyses.common.settings import Settings
+from moran.analyses.common.traces import program_for
 from moran.analyses.common.variables import channel_variables
-from moran.engine.program import Moment, Program
+from moran.engine.program import Moment
 from moran.estimators.recorders import Outline, recorders_for
 from moran.estimators.standard_errors import Estimates
 from moran.io.results import component_coordinates
@@ -67,7 +68,7 @@ def summarise(
             'keep="updated" is the law of X_n after G_n(X_n), so it needs a DiscreteModel whose '
             "log_potential does not take `following`"
         )
-    program = Program(staging, outputs, settings.compile, timeline.describe)
+    program = program_for(staging, outputs, settings, timeline.describe)
     every: tuple[Moment, ...] = ("predicted", "filtered", "updated")
     moments = tuple(moment for moment in every if moment == "filtered" or moment in request.keep)
     steps = distinct(np.append(wanted, staging.grid.n_steps))

@@ -38,7 +38,7 @@ class Job:
             except (TypeError, ValueError, IndexError):
                 if monitor.n_flows:
                     raise
-        return self.task(settings, self.seed)
+        return self.task(replace(settings, traces=None) if self.counts else settings, self.seed)
 
 
 def plan(call: str, work: Task | Records, settings: Settings, sweep: Sweep) -> list[Job]:
@@ -50,6 +50,8 @@ def plan(call: str, work: Task | Records, settings: Settings, sweep: Sweep) -> l
         )
     alone = replace(settings, replicates=None, executor=None, checkpoint=None)
     records = [settings_for(alone, labels, k) for k in range(len(tasks))]
+    if count > len(tasks) and sweep.is_numerical:
+        records = [replace(own, traces={}) for own in records]
     # Made-up data must not share its randomness with a filter that is given the same seed.
     keys = [2 * replicate + (call == "synthetic_data") for replicate in replicates]
     seeds = [np.random.SeedSequence(settings.seed, spawn_key=(key,)) for key in keys]

@@ -47,6 +47,15 @@ class Sweep:
         arrays: Any = {} if self.swept is None else self.swept.data_vars
         return {name: array.variable for (name,), array in arrays.items()}
 
+    @property
+    def is_numerical(self) -> bool:
+        """Whether a float can stand for each value that is swept."""
+        arrays = [variable.values for variable in self.variables.values()]
+        return all(
+            v.dtype.kind == "f" or (v.dtype.kind in "iu" and np.abs(v).max() < 2**53)
+            for v in arrays
+        )
+
     def points(self) -> list[tuple[dict[Hashable, int], dict[str, Any]]]:
         """In row-major order: each one's index along the dimensions, and the values swept."""
         sizes = self.sizes

@@ -15,6 +15,7 @@ from moran.estimators.fitting.runs import Objective, Progress, Runs
 from moran.estimators.fitting.surface import Surface, count_terms, reshaping
 
 FIRST_PARTICLES = 512
+FEWEST_PARTICLES, SILENT = 64, 0.1  # so few will do, if the noise then stays below this
 MOST_ROUNDS = 80
 REPEATS = 4  # runs at the centre, whose spread is the noise
 STRIDES = np.array([0.4, 1.0, 2.0])  # tried along each step
@@ -48,6 +49,8 @@ def climb(
             yield Progress(region.centre, n, "edge")
             continue
         noise = _noise(here, usable)
+        if noise**2 * n < SILENT**2 * FEWEST_PARTICLES:
+            n = min(n, FEWEST_PARTICLES)
         # A quadratic is least to be trusted where the likelihood has fallen furthest.
         doubt = noise**2 + (0.2 * (usable.log_z.max() - usable.log_z)) ** 2 + 1e-4
         surface = Surface.through(region.standardised(usable.points), usable.log_z, doubt, 2)

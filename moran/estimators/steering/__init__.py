@@ -10,6 +10,9 @@ so poor advice can cost variance, but never adds bias.
 Some readings cannot be reached within their own leg, as when an outlier follows a short gap. In a
 record that has such readings, the look-ahead may start a few readings earlier. In any other, what is
 done on a leg depends on no data past its end. Nothing depends on the seed.
+
+Where only Z is wanted and the model is affine, the look-ahead is to all the readings to come. It is
+then exact, and the weights hardly differ.
 """
 
 from collections.abc import Sequence
@@ -19,43 +22,52 @@ import numpy as np
 from discretization.continuous.records import Observed
 from discretization.staging.detours import Steered
 from discretization.staging.stages import Staging
+from moran.estimators.steering.aims import Aims
 from moran.estimators.steering.planning import memento_from, plan
-from moran.estimators.steering.probes import probes_of
+from moran.estimators.steering.probes import Probes, probes_of
 from moran.estimators.steering.start import start_of
-from moran.estimators.steering.tilt import detour_of, opening_of
+from moran.estimators.steering.tilt import FORESEEN, SHARES, detour_of, opening_of
 from moran.models.readings import GaussianRecord
+
+__all__ = ["gaussian_records", "memento_of", "probes_of", "steered"]
+
+
+def gaussian_records(observed: Sequence[Observed]) -> list[GaussianRecord]:
+    return [record for record in observed if isinstance(record, GaussianRecord)]
 
 
 def steered(
     staging: Staging,
-    observed: Sequence[Observed],
-    compile: bool | None,
+    records: Sequence[GaussianRecord],
+    probes: Probes,
     memento: np.ndarray | None = None,
-) -> Staging:
+    only_z: bool = False,
+) -> Steered:
     """`staging`, with detours toward the readings that need them. Other steps stay as they are.
 
     Args:
         staging: The model with its data.
-        observed: Its observations.
-        compile: False if nothing may be compiled, and so nothing is steered.
+        records: Its Gaussian readings.
+        probes: `probes_of` those two, at these or any other values of the real parameters.
         memento: `memento_of` an earlier run, from whose end this one carries on.
+        only_z: Whether nothing but the likelihood of the whole record is wanted.
     """
-    records = [record for record in observed if isinstance(record, GaussianRecord)]
-    if not records or compile is False or (memento is not None and not memento.size):
-        return staging
-    probes = probes_of(staging, records)
-    if probes is None:
-        return staging
-    draw = None
+    draw, foresees = None, only_z and probes.affine
     if memento is None:
-        law, draw = start_of(staging, probes.tracer)
+        law, draw = start_of(staging, probes)
         memento = memento_from(law)
-    found = plan(staging, records, probes, memento, opens=draw is not None)
+    detours, opening, memento = plan(staging, records, probes, memento, draw is not None, foresees)
+
+    def shares(aims: Aims) -> Sequence[float]:
+        return FORESEEN if foresees else SHARES[probes.affine, len(aims.ranks)]
+
     return Steered(
         **vars(staging),
-        opening=opening_of(draw, found.opening, probes.affine) if draw and found.opening else None,
-        detours=[detour_of(staging, aims, probes.affine) for aims in found.detours],
-        memento=found.memento,
+        opening=opening_of(draw, opening, shares(opening)) if draw and opening else None,
+        detours=[detour_of(staging, aims, shares(aims)) for aims in detours],
+        form=(foresees, *(aims and aims.ranks for aims in (opening, *detours))),
+        foresees=foresees,
+        memento=memento,
     )
 
 

@@ -93,8 +93,8 @@ def _enter(w: Any, leg: int, onset: int, n_aims: int, redraws: bool) -> None:
 
 
 @inner
-def _look_further(w: Any, leg: int, later: Array) -> bool:
-    """Fill a leg's `far`, from its own readings and the look-ahead with which the next leg starts."""
+def _join(w: Any, leg: int, later: Array) -> None:
+    """End a leg's `far` with its own readings and the look-ahead with which the next leg starts."""
     end, row, count = w.bounds[leg + 1] + leg, w.spare[0, 0], np.int64(0)
     clear(w.far[end])
     for factor in (w.near[end], later):
@@ -102,9 +102,6 @@ def _look_further(w: Any, leg: int, later: Array) -> bool:
             for k in range(len(row)):
                 row[k] = factor[i, k]
             count = absorb(w.far[end], w.pivots, count, row)
-    return pull_through(w, leg, w.far, w.far_volumes) and pull_through(
-        w, leg, w.near, w.near_volumes
-    )
 
 
 @inner
@@ -114,7 +111,10 @@ def _reach_back(w: Any, leg: int, share: float) -> bool:
     for earlier in range(leg - 1, max(leg - MOST_LEGS, -1), -1):
         if best > WITHIN_REACH or w.bounds[leg + 1] - w.bounds[earlier] > w.longest:
             break
-        if not _look_further(w, earlier, later):
+        _join(w, earlier, later)
+        if not pull_through(w, earlier, w.far, w.far_volumes):
+            break
+        if not pull_through(w, earlier, w.near, w.near_volumes):
             break
         onset, share = _onset(w, earlier, w.far, w.far_volumes)
         share = 1.0 if _redraws(w, onset, share) else share
@@ -142,3 +142,17 @@ def advise(w: Any, leg: int) -> None:
     out_of_reach = whole and w.alerts[leg + 1] > 0 and share < OUT_OF_REACH_ON_ALERT
     if (out_of_reach and _reach_back(w, leg, share)) or helps or redraws:
         _enter(w, leg, onset, np.int64(1), redraws)
+
+
+@inner
+def foresee(w: Any, leg: int) -> None:
+    """Steer a leg toward all the readings to come. The legs after it must have been done."""
+    start, end = w.bounds[leg] + leg, w.bounds[leg + 1] + leg
+    if leg + 2 < len(w.bounds):
+        _join(w, leg, w.near[end + 1])
+        copy(w.far[end], w.near[end])
+    if pull_through(w, leg, w.near, w.near_volumes):
+        onset, _ = _onset(w, leg, w.near, w.near_volumes)
+        _enter(w, leg, onset, np.int64(1), _redraws(w, onset, 0.0))
+    else:
+        clear(w.near[start])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from moran.compiler.caching import cached
-from moran.estimators.steering.advice import advise, is_sharp, pull_through
+from moran.estimators.steering.advice import advise, foresee, is_sharp, pull_through
 from moran.estimators.steering.factors import (
     Array,
     clear,
@@ -21,6 +21,7 @@ from moran.estimators.steering.factors import (
     push,
 )
 from moran.estimators.steering.linearise import linearise_readings, linearise_step
+from moran.estimators.steering.reference import reference_to
 from moran.estimators.steering.rehearsal import rehearse
 
 PASSES = 3  # of linearising about the law given the reading
@@ -33,6 +34,7 @@ class Work(NamedTuple):
     parameters: int  # an address, as are `rows` and `reading_rows`
     n_normals: int
     affine: bool
+    foresees: bool  # whether every look-ahead reaches to the end of the last leg
     rows: int
     row_bytes: int
     zeroed: Array  # for each step, a bit for each component that is reset before it
@@ -129,31 +131,73 @@ def _reset(law: Array, zeroed: int) -> None:
 
 
 @inner
-def _cross(w: Any, leg: int) -> None:
-    """Where the model refuses the filter's states, the law stays as it was, and nobody is steered."""
-    start, end = w.bounds[leg] + leg, w.bounds[leg + 1] + leg
-    read, new = w.first_readings[leg + 1] > w.first_readings[leg], leg >= w.first_new
-    if new:
+def _begin(w: Any, leg: int) -> None:
+    if leg >= w.first_new:
+        read = w.first_readings[leg + 1] > w.first_readings[leg]
         w.alerts[leg + 1] = max(w.alerts[leg] - read, 0)
-    copy(w.law, w.laws[start])
-    usable = _predict(w, leg)
-    sharp = usable and _judge(w, leg)
-    if not usable or (sharp and not w.affine):
-        usable = rehearse(w, leg) and is_finite(w.laws[end])
-        if not usable:
-            copy(w.law, w.laws[end])
-        usable = sharp = _judge(w, leg) and usable and _relinearise(w, leg)
-    if not usable:
-        w.maps[start, 0, 0] = np.nan  # so that no later look-ahead comes this way
-    if sharp and new and pull_through(w, leg, w.near, w.near_volumes):
-        advise(w, leg)
-    _condition_on_look_ahead(w, end)
+    copy(w.law, w.laws[w.bounds[leg] + leg])
+
+
+@inner
+def _finish(w: Any, leg: int) -> None:
+    _condition_on_look_ahead(w, w.bounds[leg + 1] + leg)
     if is_finite(w.given):
         copy(w.given, w.law)
     _reset(w.law, w.zeroed[w.bounds[leg + 1]])  # at once, as a resumed run will know nothing of it
 
 
+def cross(work: Work) -> None:
+    """Take the filter through all the legs, and fill in the advice.
+
+    Most of the code is for sharp readings, and is not compiled until one is met.
+    """
+    if work.foresees:
+        _there_and_back(work)
+    elif (leg := _while_blunt(work)) < len(work.bounds) - 1:
+        _from_leg(work, leg)
+
+
 @cached(_nrt=False)
-def cross_all(w: Work) -> None:
+def _while_blunt(work: Work) -> int:
+    """Gives the first leg that needs more than a prediction and an update."""
+    w = reference_to(work)
     for leg in range(len(w.bounds) - 1):
-        _cross(w, leg)
+        _begin(w, leg)
+        if not _predict(w, leg) or _judge(w, leg):
+            return leg
+        _finish(w, leg)
+    return len(w.bounds) - 1
+
+
+@cached(_nrt=False)
+def _from_leg(work: Work, first: int) -> None:
+    """Where the model refuses the filter's states, the law stays as it was, and nobody is steered."""
+    w = reference_to(work)
+    for leg in range(first, len(w.bounds) - 1):
+        start, end = w.bounds[leg] + leg, w.bounds[leg + 1] + leg
+        _begin(w, leg)
+        usable = _predict(w, leg)
+        sharp = usable and _judge(w, leg)
+        if not usable or (sharp and not w.affine):
+            usable = rehearse(w, leg) and is_finite(w.laws[end])
+            if not usable:
+                copy(w.law, w.laws[end])
+            usable = sharp = _judge(w, leg) and usable and _relinearise(w, leg)
+        if not usable:
+            w.maps[start, 0, 0] = np.nan  # so that no later look-ahead comes this way
+        if sharp and leg >= w.first_new and pull_through(w, leg, w.near, w.near_volumes):
+            advise(w, leg)
+        _finish(w, leg)
+
+
+@cached(_nrt=False)
+def _there_and_back(work: Work) -> None:
+    w = reference_to(work)
+    for leg in range(len(w.bounds) - 1):
+        _begin(w, leg)
+        if not _predict(w, leg):
+            return
+        _judge(w, leg)
+        _finish(w, leg)
+    for leg in range(len(w.bounds) - 2, -1, -1):
+        foresee(w, leg)

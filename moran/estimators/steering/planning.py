@@ -11,7 +11,7 @@ from discretization.staging.stages import Staging
 from moran.compiler.kernel import LANES
 from moran.estimators.steering.advice import MOST_LEGS
 from moran.estimators.steering.aims import MEDIAN_WORD, Aims
-from moran.estimators.steering.legs import Work, cross_all
+from moran.estimators.steering.legs import Work, cross
 from moran.estimators.steering.probes import Probes
 from moran.estimators.steering.rehearsal import MEMBERS, standard_draws
 from moran.models.readings import GaussianRecord
@@ -31,6 +31,7 @@ def plan(
     probes: Probes,
     memento: np.ndarray,
     opens: bool,
+    foresees: bool,
 ) -> Plan:
     """Start from `memento`. If `opens`, the first state can be drawn afresh."""
     grid, size = staging.grid, staging.space.size
@@ -38,9 +39,9 @@ def plan(
     steps, kernels, data = _merged(staging, records)
     ends, resets = np.append(np.unique(steps), grid.n_steps), _resets(staging)
     longest = BATCH // (size + 3) ** 2
-    parameters = np.array(list(probes.tracer.parameters.values()), float)
+    parameters = probes.parameters_in(staging)
     room = min(2 * longest, grid.n_steps) + min(2 * longest, len(ends)) + 2
-    space = _working_space(records, probes, size, room)
+    space = _working_space(records, probes, size, room, foresees)
     law, alerts = np.array(memento[:-1], float, order="C"), memento[-1, :1].astype(np.int64)
     found: list[list[Aims]] = []
     opening = None
@@ -75,7 +76,7 @@ def plan(
             alerts=alerts,
             n_aims=np.zeros(count + 1, np.int64),
         )
-        cross_all(work)
+        cross(work)
         found.append(
             [_aims(work, n, 1 + np.flatnonzero(work.n_aims[1:] == n), start) for n in (1, 2)]
         )
@@ -168,14 +169,15 @@ def _noise(probes: Probes, size: int) -> np.ndarray:
 
 
 def _working_space(
-    records: Sequence[GaussianRecord], probes: Probes, size: int, room: int
+    records: Sequence[GaussianRecord], probes: Probes, size: int, room: int, foresees: bool
 ) -> dict[str, Any]:
     """The fields of a `Work` that all batches share."""
     outputs = [size, *(record.data.shape[1] for record in records)]
     kernels = zip([probes.move, *probes.residuals], outputs)
     noise = _noise(probes, size)
     law, channels = (size, size + 1), sum(outputs[1:])
-    near, far = ((room, min(size, legs * channels), size + 1) for legs in (1, MOST_LEGS))
+    spans = (size, size) if foresees else (1, MOST_LEGS)  # in legs, each of which adds to a rank
+    near, far = ((room, min(size, legs * channels), size + 1) for legs in spans)
     shapes = {
         **dict.fromkeys(("laws", "maps", "noises"), (room, *law)),
         **dict.fromkeys(("near", "near_table"), near),
@@ -197,4 +199,5 @@ def _working_space(
         "kernels": np.array([(k.address, k.tables.ctypes.data, n) for k, n in kernels], np.int64),
         "n_normals": probes.noise.normal,
         "affine": probes.affine,
+        "foresees": foresees,
     }

@@ -22,11 +22,15 @@ _LINEAR = ("input", "add", "subtract", "negative", "product", "item")
 class Probes:
     """The model's move, and for each record a kernel that writes its residuals after the state."""
 
-    tracer: Tracer
+    parameters: Sequence[str]  # those that the kernels take, in order
+    start: Update | None  # if a formula gives the first state
     move: Kernel
     noise: Noise  # of the move
     residuals: Sequence[Kernel]
     affine: bool  # whether all are affine in the state and the noise, so one linearisation is exact
+
+    def parameters_in(self, staging: Staging) -> np.ndarray:
+        return np.array([staging.parameters[name] for name in self.parameters], float)
 
 
 def probes_of(staging: Staging, records: Sequence[GaussianRecord]) -> Probes | None:
@@ -44,13 +48,13 @@ def probes_of(staging: Staging, records: Sequence[GaussianRecord]) -> Probes | N
         return {0: following}, gain
 
     def residuals(record: GaussianRecord) -> Update:
-        return unverified(
+        return _unverified(
             tracer,
             lambda x, context: ({size: record.residual(x, context.datum, context)}, 0.0),
             next(iter(record.data), np.ones(record.data.shape[1])),
         )
 
-    move, read = unverified(tracer, moved), [residuals(record) for record in records]
+    move, read = _unverified(tracer, moved), [residuals(record) for record in records]
     updates = [move, *read]
     # A scheme's other draws only refine its step; a discrete model's may be what moves it.
     if move.noise.normal > MOST_NORMALS or (move.noise.word and step is None):
@@ -58,10 +62,14 @@ def probes_of(staging: Staging, records: Sequence[GaussianRecord]) -> Probes | N
     if any(node.op in ("call", "loop") for node in in_order(r for u in updates for r in u.roots)):
         return None
     affine = is_affine([node for update in updates for node in update.rows.values()])
-    return Probes(tracer, compile_update(move), move.noise, [*map(compile_update, read)], affine)
+    start = None
+    if formula := staging.initial.formula:
+        start = _unverified(tracer, lambda x, context: ({0: formula(x, context)}, 0.0))
+    kernel, *others = map(compile_update, updates)
+    return Probes(list(tracer.parameters), start, kernel, move.noise, others, affine)
 
 
-def unverified(tracer: Tracer, formula: Formula, datum: np.ndarray | None = None) -> Update:
+def _unverified(tracer: Tracer, formula: Formula, datum: np.ndarray | None = None) -> Update:
     """A trace that is not compared with the plain functions: a wrong one is only poor advice."""
 
     def traced(x: Value, context: Any) -> Any:

@@ -8,17 +8,17 @@ from discretization.formulas.context import Context, Field, Value
 from discretization.staging.stages import Staging
 from moran.compiler.graph import in_order, input_node
 from moran.compiler.interpreter import evaluate
-from moran.compiler.staging.tracer import Tracer
-from moran.estimators.steering.probes import unverified
+from moran.compiler.kernel import Update
+from moran.estimators.steering.probes import Probes
 
 SAMPLE = 512  # draws from which the moments of other laws are taken
 
 
-def start_of(staging: Staging, tracer: Tracer) -> tuple[np.ndarray, Field | None]:
+def start_of(staging: Staging, probes: Probes) -> tuple[np.ndarray, Field | None]:
     """The law as `factors` holds one, and the formula that draws it if only normals go in."""
     initial, size = staging.initial, staging.space.size
-    if initial.formula is not None:
-        return _from_formula(staging, tracer, initial.formula)
+    if probes.start is not None:
+        return _from_formula(staging, probes.start, probes.parameters_in(staging))
     law = initial.law
     if law is None:
         return np.column_stack([np.zeros((size, size)), np.ravel(initial.point)]), None
@@ -38,9 +38,8 @@ def start_of(staging: Staging, tracer: Tracer) -> tuple[np.ndarray, Field | None
 
 
 def _from_formula(
-    staging: Staging, tracer: Tracer, formula: Field
+    staging: Staging, update: Update, parameters: np.ndarray
 ) -> tuple[np.ndarray, Field | None]:
-    update = unverified(tracer, lambda x, context: ({0: formula(x, context)}, 0.0))
     rng, start = np.random.default_rng(0), np.zeros(1, int)
     t, dt = staging.grid.clock(start)
     held = (table.at(t + staging.grid.rounding) for table in staging.held.values())
@@ -49,7 +48,7 @@ def _from_formula(
         "normal": _standard_sample(update.noise.normal),
         "word": rng.bit_generator.random_raw((update.noise.word, SAMPLE)),
         "row": np.column_stack([t, dt, *held])[0],
-        "parameter": np.array(list(tracer.parameters.values())),
+        "parameter": parameters,
     }
     roots = [update.rows.get(k, input_node("state", k)) for k in range(staging.space.size)]
     states = evaluate(
@@ -57,7 +56,7 @@ def _from_formula(
     )
     plain = any(node.op == "call" for node in in_order(roots))
     normal = update.noise.normal and not update.noise.word and not plain
-    return _moments(np.array(states, float)), formula if normal else None
+    return _moments(np.array(states, float)), staging.initial.formula if normal else None
 
 
 @cache

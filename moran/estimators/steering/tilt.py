@@ -46,13 +46,12 @@ SHARES = {
     (False, 1): (0.5, 0.5),
     (False, 2): (0.4, 0.3, 0.3),
 }
+FORESEEN = (1e-30, 1.0)  # an exact look-ahead overlooks nothing, and nobody asks for a prediction
 Move = Callable[[Value, Context], tuple[Value, Value]]
 Vector = Sequence[Node]
 
 
-def detour_of(staging: Staging, aims: Aims, affine: bool) -> Detour:
-    shares = SHARES[affine, len(aims.ranks)]
-
+def detour_of(staging: Staging, aims: Aims, shares: Sequence[float]) -> Detour:
     def log_factor(x: Value, context: Context) -> Value:
         step = _Step.of(staging.move.apply, aims.ranks, x, context)
         return shaped([_log_mixture([aim.log_mass for aim in step.aims], shares)], ())
@@ -68,13 +67,13 @@ def detour_of(staging: Staging, aims: Aims, affine: bool) -> Detour:
     )
 
 
-def opening_of(draw: Field, aims: Aims, affine: bool) -> Visits:
+def opening_of(draw: Field, aims: Aims, shares: Sequence[float]) -> Visits:
     """The first state as a steered step from nowhere, scaled so that h is exactly 1."""
 
     def tilted(x: Value, context: Context) -> tuple[Value, Value]:
         step = _Step.of(lambda x, context: (draw(x, context), 0.0), aims.ranks, x, context)
         scaled = [replace(aim, log_scale=-aim.log_mean) for aim in step.aims]
-        return replace(step, aims=scaled).take(SHARES[affine, len(scaled)], context)
+        return replace(step, aims=scaled).take(shares, context)
 
     return Visits(Stage(tilted, SILENTLY), aims.steps, aims.rows)
 

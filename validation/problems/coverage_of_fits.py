@@ -1,0 +1,93 @@
+"""The three error bars of a fit. Each seed makes up a record of its own, and fits it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+import xarray as xr
+from scipy import stats
+
+import moran
+from validation.coverage import coverage
+from validation.findings import Bounded, problem
+from validation.problems.coverage_of_filters import plain_gauge
+
+GAP = 0.5  # between readings
+TRUE = {"level": 1.0, "sigma": 1.0}
+SIGNAL = moran.Diffusion(
+    lambda x, level=1.0: level - x, lambda x, sigma=1.0: sigma, stats.norm(1, 0.5**0.5)
+)
+
+
+def _log_likelihood(
+    y: np.ndarray, noise: float, steps: int, level: float = 1.0, sigma: float = 1.0
+) -> float:
+    """Kalman's filter of `SIGNAL`, with so many Euler steps between readings. It must be quick."""
+    mean, variance, total, dt = 1.0, 0.5, 0.0, GAP / steps
+    keep = (1 - dt) ** steps
+    added = sigma**2 * dt * (1 - keep**2) / (1 - (1 - dt) ** 2)
+    for reading in y.tolist():
+        mean, variance = level + keep * (mean - level), keep**2 * variance + added
+        gap, spread = reading - mean, variance + noise**2
+        total -= (gap**2 / spread + np.log(2 * np.pi * spread)) / 2
+        mean, variance = mean + variance / spread * gap, variance * noise**2 / spread
+    return total
+
+
+def _errors_of_fit(
+    gauge: moran.Readings, noise: float, count: int, steps: int, guess: Mapping[str, float]
+) -> Callable[..., xr.Dataset]:
+    """A call that gives each estimate less its exact value, with its standard error."""
+    names, dt = list(guess), GAP / steps
+    true = np.array([TRUE[name] for name in names])
+
+    def call(seed: int, **options: Any) -> xr.Dataset:
+        y = moran.synthetic_data(SIGNAL, gauge, np.arange(1, count + 1) * GAP, dt=dt, seed=seed).y
+        found = moran.fit(SIGNAL, gauge, y, guess=guess, t_start=0, dt=dt, seed=seed, **options)
+        exact = lambda point: _log_likelihood(y.values, noise, steps, **dict(zip(names, point)))
+        peak = scipy.optimize.minimize(lambda p: -exact(p), found.estimate.values, jac="3-point").x
+        return xr.Dataset(
+            {
+                "statistical": found.estimate - true,
+                "statistical_se": found.estimate_se,
+                "monte_carlo": found.estimate - peak,
+                "monte_carlo_se": found.estimate_monte_carlo_se,
+                "height": found.log_likelihood - exact(found.estimate.values),
+                "height_se": found.log_likelihood_se,
+            }
+        )
+
+    return call
+
+
+def _truths(names: Mapping[str, float]) -> dict[str, tuple[str, Any, Any]]:
+    truths: dict[str, tuple[str, Any, Any]] = {"log-likelihood at the estimate": ("height", (), 0)}
+    for k, name in enumerate(names):
+        truths[f"{name}, about the truth"] = "statistical", k, 0
+        truths[f"{name}, about the exact maximum"] = "monte_carlo", k, 0
+    return truths
+
+
+@problem(quick=False)
+def short_record() -> Iterator[Bounded]:
+    """The noise of an Ornstein-Uhlenbeck signal from 50 readings, with at most 1,000 particles."""
+    guess = {"sigma": 2.0}
+    call = _errors_of_fit(plain_gauge(0.5), 0.5, 50, 1, guess)
+    yield from coverage("50 readings", call, _truths(guess), sizes=[1_000])
+
+
+@problem(quick=False)
+def long_record() -> Iterator[Bounded]:
+    """Its level from 300 readings. The search chooses N, and the last filter has 10,000."""
+    guess = {"level": 2.0}
+    call = _errors_of_fit(plain_gauge(1.0), 1.0, 300, 1, guess)
+    yield from coverage("300 readings", call, _truths(guess), sizes=[None])
+
+
+@problem(quick=False)
+def steered_record() -> Iterator[Bounded]:
+    """Both from 100 sharp Gaussian readings. The filters' noise is then nearly nothing."""
+    guess, gauge = {"level": 2.0, "sigma": 2.0}, moran.Readings.gaussian(lambda x: x, 0.1)
+    call = _errors_of_fit(gauge, 0.1, 100, 4, guess)
+    yield from coverage("100 sharp readings", call, _truths(guess), sizes=[1_000])
