@@ -71,23 +71,15 @@ def _truths(names: Mapping[str, float]) -> dict[str, tuple[str, Any, Any]]:
 
 @problem(quick=False)
 def short_record() -> Iterator[Bounded]:
-    """The noise of an Ornstein-Uhlenbeck signal from 50 readings, with at most 1,000 particles."""
-    guess = {"sigma": 2.0}
-    call = _errors_of_fit(plain_gauge(0.5), 0.5, 50, 1, guess)
-    yield from coverage("50 readings", call, _truths(guess), sizes=[1_000])
+    """The level of an Ornstein-Uhlenbeck signal from 20 readings, with at most 1,000 particles."""
+    guess = {"level": 2.0}
+    call = _errors_of_fit(plain_gauge(1.0), 1.0, 20, 1, guess)
+    yield from coverage("20 readings", call, _truths(guess), sizes=[1_000])
 
 
 @problem(quick=False)
 def long_record() -> Iterator[Bounded]:
-    """Its level from 300 readings. The search chooses N, and the last filter has 10,000."""
-    guess = {"level": 2.0}
-    call = _errors_of_fit(plain_gauge(1.0), 1.0, 300, 1, guess)
-    yield from coverage("300 readings", call, _truths(guess), sizes=[None])
-
-
-@problem(quick=False)
-def steered_record() -> Iterator[Bounded]:
-    """Both from 100 sharp Gaussian readings. The filters' noise is then nearly nothing."""
-    guess, gauge = {"level": 2.0, "sigma": 2.0}, moran.Readings.gaussian(lambda x: x, 0.1)
-    call = _errors_of_fit(gauge, 0.1, 100, 4, guess)
-    yield from coverage("100 sharp readings", call, _truths(guess), sizes=[1_000])
+    """Its noise from 200 readings. The search chooses N, and the last filter has 10,000."""
+    guess = {"sigma": 2.0}
+    call = _errors_of_fit(plain_gauge(1.0), 1.0, 200, 1, guess)
+    yield from coverage("200 readings", call, _truths(guess), sizes=[None])

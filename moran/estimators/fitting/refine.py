@@ -15,17 +15,13 @@ from moran.estimators.fitting.runs import Objective, Progress, Runs
 from moran.estimators.fitting.surface import Surface, count_terms, reshaping
 
 MOST_ROUNDS = 40
-MOST_SETBACKS = {
-    "edge": 6,
-    "flat": 10,
-    "rough": 8,
-    "rising": 20,
-}  # rounds that end in the same obstacle
+MOST_SETBACKS = {"edge": 6, "flat": 10, "rough": 8, "rising": 20}  # rounds, by their obstacle
 LARGEST_VARIANCE = 0.4  # of one run's log Z; the correction for bias is good up to about 1
 SMALLEST_VARIANCE = 1e-5  # a model without randomness still has the polynomial's error
 SHALLOWEST = 0.1  # the least curvature across the region
 MOST_BENT = 0.08  # the part that no quadratic explains, over that curvature
 MOSTLY_MISFIT = 5
+NEARLY_EXACT = 1e-3  # a variance so small that the bias of a quartic would show beside it
 OFFSETS = (0.02, 0.5, 2.0, 100.0)  # in standard deviations: from logarithmic to linear
 
 
@@ -59,7 +55,8 @@ def refine(
         else:
             values, variances = _corrected(region, pool)
             region = _straightened(region, pool, values, variances)
-            surface = Surface.through(region.standardised(pool.points), values, variances, 4)
+            degree = 5 if np.median(variances) < NEARLY_EXACT else 4
+            surface = Surface.through(region.standardised(pool.points), values, variances, degree)
             z = surface.peak(region, region.reach / 2)
             progress, effort = judge(region, surface, z, n, atol)
             change = _steady_reshaping(region, surface, z, depth)

@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from moran.estimators.fitting.region import Region
+from moran.estimators.standard_errors import few_runs_factor
 
 STEP = 1e-3  # of the differences that differentiate the terms
 
@@ -17,16 +18,18 @@ def _monomials(dimension: int, degree: int) -> np.ndarray:
 
 
 def terms(z: np.ndarray, degree: int) -> np.ndarray:
-    """The terms at each z, for degree 1, 2 or 4.
+    """The terms at each z, for degree 1, 2, 4 or 5.
 
     Of the quartics, only the multiples of |z|^2 are kept. Over a round design the others are
     orthogonal to every quadratic, so leaving them out biases neither the slope nor the curvature.
+    Likewise the only quintics are the multiples of |z|^4.
     """
     blocks = [np.ones_like(z[..., :1])]
     for k in range(1, min(degree, 3) + 1):
         blocks.append(z[..., _monomials(z.shape[-1], k)].prod(axis=-2))
-    if degree == 4:
-        blocks.append(blocks[2] * (z**2).sum(axis=-1, keepdims=True))
+    if degree >= 4:
+        square = (z**2).sum(axis=-1, keepdims=True)
+        blocks += [blocks[2] * square, z * square**2][: degree - 3]
     return np.concatenate(blocks, axis=-1)
 
 
@@ -42,13 +45,18 @@ class Surface:
     coefficients: np.ndarray
     covariance: np.ndarray
     misfit: float  # the residuals' variance over the stated one
-    residuals: np.ndarray
 
     @classmethod
     def through(
         cls, z: np.ndarray, values: np.ndarray, variances: np.ndarray, degree: int
     ) -> "Surface":
-        """By weighted least squares. The covariance is scaled to the residuals."""
+        """By weighted least squares.
+
+        The covariance is never less than the variances imply: a search would stop on residuals that
+        are small by luck. A quintic is for nearly exact values, whose residuals are its own, and
+        largest where they weigh most, at the rim. So there each run counts by its own residual, as if it
+        had been left out of the fit.
+        """
         design = terms(z, degree)
         weighted = design / variances[:, None]
         # Not BLAS, whose sums over the runs would depend on its threads.
@@ -59,7 +67,14 @@ class Surface:
         coefficients[0] += level
         residuals = values - design @ coefficients
         misfit = float(np.sum(residuals**2 / variances) / max(len(z) - len(normal), 1))
-        return cls(degree, coefficients, misfit * inverse, misfit, residuals)
+        covariance = max(misfit, 1) * inverse
+        if degree == 5 and misfit > 1:
+            pulls = np.einsum("ni,ij->nj", weighted, inverse)
+            pulls *= (residuals / (1 - np.sum(pulls * design, axis=1)))[:, None]
+            counted = np.median(np.sum(pulls**2, axis=0) ** 2 / np.sum(pulls**4, axis=0))
+            widening = few_runs_factor(round(counted) + 1)
+            covariance = widening * np.einsum("ni,nj->ij", pulls, pulls) + inverse
+        return cls(degree, coefficients, covariance, misfit)
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         return terms(z, self.degree) @ self.coefficients
