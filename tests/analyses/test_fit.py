@@ -41,6 +41,18 @@ def test_a_parameter_of_the_initial_law(tmp_path):
     xr.testing.assert_identical(xr.load_dataset(tmp_path / "fit.nc"), result)
 
 
+def test_an_affine_model_with_gaussian_readings_gives_the_exact_likelihood():
+    y = np.array([2.0, 3.5, 3.0, 4.5])
+    walk = moran.Diffusion(lambda x, mean: mean, 1.0, 0.0)
+    result = fit_level((np.arange(1.0, 5.0), y), walk, moran.Readings.gaussian(lambda x: x, 0.1))
+    t = np.arange(1.0, 5.0)
+    covariance = np.minimum.outer(t, t) + 0.01 * np.eye(4)
+    weights = np.linalg.solve(covariance, t)
+    assert_at(result, weights @ y / (weights @ t), (weights @ t) ** -0.5)
+    exact = scipy.stats.multivariate_normal.logpdf(y, t * result["estimate"].item(), covariance)
+    assert abs(result["log_likelihood"] - exact) < 4 * result["log_likelihood_se"] < 1e-5
+
+
 def test_a_seed_fixes_the_bits_whatever_the_threads(monkeypatch):
     monkeypatch.setattr("moran.analyses.common.likelihood.WORTH_THREADS", 0)
     first = fit_level(threads=1)

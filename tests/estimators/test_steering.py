@@ -12,7 +12,9 @@ from scipy import stats
 import moran
 from discretization import DiscreteModel, exact
 from moran.analyses.common.filtering import Filtering
+from moran.analyses.common.likelihood import Likelihood
 from moran.analyses.common.settings import Settings
+from moran.engine.program import Outputs, Program
 from moran.estimators.steering import planning
 from tests.support import OU, UNIT_READINGS, assert_close
 
@@ -241,3 +243,38 @@ def test_any_track_agrees_with_kalman(seed, log_noise):
         result = moran.particle_filter(SWIMMER, FIXES, y, params=params, **RUN | {"seed": seed})
     truth = exact.kalman(LINEAR_SWIMMER, [1, 0], params["r"], y, t_start=0, dt=0.1)
     assert_close(result, "log_likelihood", truth["log_likelihood"], se_below=0.3)
+
+
+def likelihood_runs(process, observation, data, n_particles=64):
+    """Twenty of the filters that a fit would run."""
+    filtering = Filtering.of(process, observation, data, 0, None, None, None)
+    settings = Settings(dt=0.1, threads=1, traces={})
+    likelihood = Likelihood([(filtering, settings)], [], np.random.SeedSequence(1))
+    return likelihood(np.empty((20, 0)), n_particles).log_z
+
+
+@pytest.mark.parametrize("batch", [planning.BATCH, 25 * 330])
+def test_a_look_ahead_to_the_whole_record_leaves_almost_no_noise(batch, monkeypatch):
+    monkeypatch.setattr(planning, "BATCH", batch)
+    times = np.concatenate([[0, 0], *(TRACK[0] + 30 * k for k in range(3))])
+    track = times, np.concatenate([[0.5, 0.7], TRACK[1], TRACK[1] * np.nan, TRACK[1]])
+    found = likelihood_runs(SWIMMER, FIXES, track)
+    truth = exact.kalman(LINEAR_SWIMMER, [1, 0], 0.5, track, t_start=0, dt=0.1)
+    np.testing.assert_allclose(found, truth["log_likelihood"].item(), atol=0.1)
+
+
+def test_that_look_ahead_is_unbiased_beside_readings_that_it_knows_nothing_of():
+    plain = moran.Readings(lambda x, y: stats.norm.logpdf(y, x, 0.5))
+    other = np.array([0.5, 2.0, 4.0]), np.array([1.0, 0.3, -0.4])
+    found = likelihood_runs(OU, [SHARP, plain], [DATA, other], 1000)
+    both, noise = np.hstack([DATA, other]), np.repeat([0.001, 0.5], [4, 3])[:, None, None]
+    truth = exact.kalman(LINEAR_OU, 1, noise, tuple(both), t_start=0, dt=0.1)
+    ratios = np.exp(found - truth["log_likelihood"].item())
+    assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.15
+
+
+def test_a_steered_schedule_does_not_list_its_other_steps():
+    staging = staged(OU, SHARP, ([1e4], [0.4]))
+    program = Program(staging, Outputs(), True, str)
+    schedule = program.schedule(np.array([staging.grid.n_steps]))
+    assert max(len(item.steps) for item in schedule.items if item.steps is not None) < 1000

@@ -1,11 +1,14 @@
 """A parameter given as a DataArray."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import xarray as xr
 
 import moran
 from moran.compiler.kernel import _compile
+from moran.compiler.staging.tracer import Tracer
 
 OU = moran.Diffusion(lambda x, theta=1.0, mu=0.0: theta * (mu - x), 1.0, 0.0)
 MODEL = moran.FeynmanKac(OU, lambda x: x**2)
@@ -24,6 +27,32 @@ def test_each_point_is_the_call_at_that_point(tmp_path):
     xr.testing.assert_equal(found.sel(theta=0.5, mu=2).drop_vars("failure"), alone)
     found.to_netcdf(tmp_path / "sweep.nc")
     xr.testing.assert_identical(xr.load_dataset(tmp_path / "sweep.nc"), found)
+
+
+def test_points_and_replicates_share_one_trace(monkeypatch):
+    update, traced = Tracer.update, []
+    monkeypatch.setattr(Tracer, "update", lambda *a, **k: traced.append(1) or update(*a, **k))
+    moran.simulate(MODEL, 1, **SMALL)
+    once = len(traced)
+    moran.simulate(MODEL, 1, params={"mu": along("mu", 0, 1, 2)}, replicates=2, threads=1, **SMALL)
+    assert len(traced) == 2 * once
+
+
+def test_points_that_are_steered_differently_are_each_the_call_at_that_point():
+    gauge = moran.Readings.gaussian(lambda x: x, lambda x, r: r)
+    run = partial(moran.particle_filter, OU, gauge, ([0.5, 1], [0.2, 0.6]), t_start=0, **SMALL)
+    found = run(params={"r": along("r", 2.0, 0.01, 0.001, 1.0)})
+    for r in found.r.values:
+        xr.testing.assert_equal(found.sel(r=r).drop_vars("failure"), run(params={"r": r}))
+
+
+@pytest.mark.filterwarnings("ignore::moran.ReliabilityWarning")
+def test_a_potential_is_capped_at_just_those_points_where_it_has_a_pole():
+    model = moran.FeynmanKac(moran.Diffusion(0.0, 1.0, 0.3), lambda x, k: -k / np.abs(x))
+    found = moran.simulate(model, 1, params={"k": along("k", -0.5, 0.5)}, threads=1, **SMALL)
+    for k in found.k.values:
+        alone = moran.simulate(model, 1, params={"k": k}, **SMALL)
+        assert found.log_z.sel(k=k) == alone.log_z
 
 
 def test_parameters_on_one_dimension_move_together():

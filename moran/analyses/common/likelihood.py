@@ -24,6 +24,7 @@ from moran.estimators.pooling import log_z_se, log_z_variance
 FAILURES = (ValueError, ArithmeticError)
 FEW_POINTS = 3  # not worth staging the model again for
 MOSTLY_STEERED = 0.25  # of the steps
+ROUNDING = 1e-10  # in each step; all the error that is left where steering is exact
 WORTH_THREADS = 300_000  # particle-steps in one run; a smaller one is mostly Python
 
 
@@ -101,7 +102,8 @@ class Likelihood:
         found = [flow.estimates() for flow in flows]
         variance = sum(log_z_variance(each.log_z_se[-1]) for each in found)
         warnings = [warning for flow, e in zip(flows, found) for warning in flow.warnings(e)]
-        return sum(each.log_z[-1] for each in found), float(log_z_se(variance)), warnings
+        value = sum(each.log_z[-1] for each in found)
+        return value, float(np.maximum(log_z_se(variance), ROUNDING * self._n_steps)), warnings
 
     def _watch(self, flow: Monitor) -> None:
         if monotonic() > self.deadline:
