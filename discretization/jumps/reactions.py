@@ -151,14 +151,17 @@ def _overflowed(where: str, _: np.ndarray) -> str:
     return f"a rate times the exponential of its tilt overflowed {where}; use a smaller tilt"
 
 
-def guided(source: Source, log_guide: Field, domain: Field | None) -> Reactions:
+def guided(
+    source: Source, log_guide: Field, domain: Field | None, project: Field | None
+) -> Reactions:
     """The jumps under the guide exp(u): each is tilted by what it adds to u."""
     reactions = source.as_reactions()
     if reactions.random:
         raise ValueError("log_guide cannot guide jumps whose `changes` are random")
 
     def tilt(x: Value, changes: Callable[[], Value], context: Context) -> Value:
-        def at(y: Value) -> Value:
+        def at(landed: Value) -> Value:
+            y = landed if project is None else project(landed, context)
             inside = True if domain is None else domain(y, context) != 0
             return context.when(inside, lambda: log_guide(y, context), -np.inf)
 

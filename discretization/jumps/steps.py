@@ -29,7 +29,7 @@ class _Jumping(Step):
 
         source = jumps.source
         if dynamics.log_guide is not None:
-            source = guided(source, dynamics.log_guide, dynamics.domain)
+            source = guided(source, dynamics.log_guide, dynamics.domain, dynamics.project)
         return Walk(source, reads_time, potentials, dynamics.domain, dynamics.project)
 
     @property

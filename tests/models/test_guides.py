@@ -147,3 +147,11 @@ def test_unsound_guides_are_refused():
         run(np.log)
     with pytest.raises(ValueError, match="no finite gradient"):
         run(lambda x: -norm(x), moran.Diffusion(0, 1, [0.0, 0.0]))
+
+
+def test_a_guide_follows_a_jump_through_its_projection():
+    # From 1 each jump lands on -1, and so comes back to 1.
+    mirrored = moran.Diffusion(0, 0, 1.0, project=np.abs, rates=1, changes=-2)
+    model = moran.FeynmanKac(mirrored, domain=lambda x: x > 0, log_guide=lambda x: x)
+    flow = moran.simulate(model, 1, dt=0.5, n_particles=100, seed=1)
+    np.testing.assert_allclose(flow.log_z, 0, atol=1e-12)
