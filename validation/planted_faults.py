@@ -101,8 +101,8 @@ FAULTS = {
     ),
     "backward_weight_without_filter_weight": Fault(
         "moran/estimators/smoothing/backward_step.py",
-        "return log_weight + lift + staging",
-        "return lift + staging",
+        "logits[i] = logits[i] if later[i]",
+        "logits[i] = 0.0 if later[i]",
         "tests/estimators/test_smooth.py",
     ),
     # Each of the rest makes the engine compile anew.

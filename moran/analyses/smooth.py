@@ -22,10 +22,10 @@ from moran.analyses.smoothing.by_ancestors import ancestral, fixed_lag
 from moran.analyses.smoothing.by_backward_pass import backward
 from moran.analyses.smoothing.job import Job, Smoothing
 from moran.engine.memory import require_memory
-from moran.engine.native.families import COLLAPSE_BELOW, RENEW_BELOW
+from moran.engine.native.families import COLLAPSE_BELOW
 from moran.engine.program import Program
 from moran.estimators.recorders.outline import by_component, state_variable
-from moran.estimators.standard_errors import SKEW, Estimates
+from moran.estimators.standard_errors import NEAR_COLLAPSE, Estimates, few_runs_factor
 from moran.io.results import component_coordinates
 from moran.io.timeline import Timeline
 from moran.warnings import ReliabilityWarning
@@ -173,9 +173,11 @@ def _estimates(job: Job, found: Smoothing) -> Estimates:
     own = filtered.every(np.searchsorted(found.steps, job.wanted))
     if found.extinct:  # no law is given all the data
         marginals.forget()
-    families = marginals.families[:, None]
-    fewer = np.maximum(1 / families - 1 / min(job.settings.n_particles, RENEW_BELOW), 0)
-    variance = marginals.mean_variance * (1 + (SKEW * fewer) ** 2)
+    families = np.fmin(own.families, marginals.families)[:, None]
+    # Families differ in size, so their spread has about a third as many degrees of freedom.
+    noisy = few_runs_factor(1 + np.clip(families / 3, 1, found.freedom))
+    biased = np.maximum(NEAR_COLLAPSE / families.clip(min=1), 1)
+    variance = marginals.mean_variance * np.maximum(noisy * biased, own.widening[:, None])
     # Errors that outlive the labels are missed here, but the filter has allowed for them.
     variance = np.where(filtered.long_memory[-1], np.maximum(variance, own.mean_variance), variance)
     unsound = np.isnan(own.mean_variance + filtered.mean_variance[found.read_at])
@@ -184,5 +186,5 @@ def _estimates(job: Job, found: Smoothing) -> Estimates:
         mean=marginals.mean,
         variance=marginals.variance,
         mean_variance=np.where(unsound | (families < COLLAPSE_BELOW), np.nan, variance),
-        families=np.fmin(own.families, marginals.families),
+        families=families[:, 0],
     )

@@ -30,6 +30,7 @@ class Estimates:
     mean: np.ndarray
     variance: np.ndarray  # of the channel, under the law
     mean_variance: np.ndarray  # of the estimate of its mean
+    widening: np.ndarray  # the factor in that for a tail of the weights that the sample may miss
     with_log_z: np.ndarray  # the covariance of that estimate with log Z's
     long_memory: np.ndarray  # whether the channel's errors outlive the labels
     still_growing: np.ndarray  # whether those of log Z do
@@ -90,6 +91,7 @@ def from_families(
         mean=channel[layout.MEAN],
         variance=channel[layout.VARIANCE],
         mean_variance=np.where(sound, mean_variance, np.nan),
+        widening=widening,
         with_log_z=channel[layout.WITH_LOG_Z],
         long_memory=long_memory | np.logical_or.accumulate(spent),
         still_growing=still_growing,

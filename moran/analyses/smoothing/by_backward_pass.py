@@ -1,11 +1,14 @@
 """Smoothing by the backward model, whose lines do not merge however long the record."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from moran.analyses.smoothing.job import Job, Smoothing
 from moran.estimators.smoothing.backward import BackwardPass
 from moran.estimators.smoothing.backward_step import BackwardStep
 from moran.estimators.smoothing.influence import Influence
+from moran.estimators.smoothing.probes import PROBES
 
 
 def backward(job: Job) -> Smoothing:
@@ -25,4 +28,4 @@ def backward(job: Job) -> Smoothing:
         found.marginals.add(own.start, values, *columns, offset=piece.first_row * n)
         influence.add(piece, found.marginals, own, places)
         found.paths[own] = piece.states_on_paths(places, job.size)
-    return found
+    return replace(found, freedom=PROBES)

@@ -108,9 +108,12 @@ class PrunedTree:
         self._prune(0, self.depth)
         parents = np.empty(self.size, np.int32 if self.size < 2**31 else np.int64)
         _number_parents(self._parents, self.counts, self._straight, parents)
-        del self._parents
-        values = self.values[:, : self.size].copy()
-        del self.values
+        values, room = self.values, len(self._parents)
+        del self._parents, self.values
+        for row in range(1, self.rows):  # close up, to shrink in place: a copy would be fresh memory
+            flat = values.reshape(-1)
+            flat[row * self.size : (row + 1) * self.size] = flat[row * room :][: self.size]
+        values.resize((self.rows, self.size), refcheck=False)
         return values, parents
 
     def lines(self, slots: np.ndarray, generations: np.ndarray) -> np.ndarray:

@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from discretization.formulas.path_sums import PARTNERS
 from moran.engine.memory import require_memory
 from moran.engine.run import Run
 from moran.estimators.ancestry.lineage import compiled
-from moran.estimators.smoothing.backward_step import BackwardStep
+from moran.estimators.smoothing.backward_step import PARTNERS, BackwardStep
 from moran.estimators.smoothing.history import History
 from moran.estimators.smoothing.side_by_side import side_by_side
 from moran.estimators.weights import draw_slots, shares

@@ -1,7 +1,7 @@
 """The backward kernel, at a cost linear in N.
 
 In the backward model, the predecessor of a particle at x' is j with probability in proportion to
-w_j m(x_j, x'). Its true parent is one draw from that law. Add a few partners, drawn uniformly, and
+w_j m(x_j, x'). Its true parent is one draw from that law. Add two partners, drawn uniformly, and
 choose among them all in the same proportion: that is another such draw. It costs the same however
 peaked m is, and needs no bound on it.
 """
@@ -13,11 +13,13 @@ import numpy as np
 
 from discretization.formulas.context import Context, Value
 from discretization.formulas.law import Law
-from discretization.formulas.path_sums import PARTNERS
 from discretization.staging.schedule import Schedule
+from moran.compiler.graph import Node, select
 from moran.compiler.interpreter import evaluate
 from moran.compiler.kernel import LANES
-from moran.compiler.lanes import call_kernel
+from moran.compiler.lanes import call_kernel, lanewise, load, reals, store
+from moran.compiler.maths import exp_below_overflow
+from moran.compiler.maths.floats import at_most
 from moran.compiler.staging.plain_calls import current_law
 from moran.compiler.staging.tracer import Tracer, inputs
 from moran.engine.population import aligned
@@ -27,16 +29,16 @@ from moran.estimators.ancestry.lineage import compiled, copy
 from moran.estimators.smoothing.history import History
 from moran.estimators.weights import shares
 
-CANDIDATES = 1 + PARTNERS
+PARTNERS, CANDIDATES = 2, 3
 NEGLIGIBLE = 1e-12  # of a chance or weight; products of less would be denormal, and slow
-BLOCK = 16384  # numbers that the kernel reads at one call, so that they stay in cache
+BLOCK = 32768  # numbers that the kernel reads at one call, so that they stay in cache
 
 
 class BackwardStep:
     """The chances with which stored particles choose their partners.
 
-    Its kernel reads a particle's state, then each candidate's state and log-weight, and writes each
-    partner's chance.
+    Its kernel reads a particle's state and a candidate's, and adds the log-density of that move to
+    the candidate's log-weight. Its work has rows for the two states, then one for each candidate.
 
     Args:
         program: The model.
@@ -52,35 +54,24 @@ class BackwardStep:
                 f"{asked} needs a transition density, but there is none: {reason}. {remedy}"
             )
         # After a reset, a move starts from other states than were reported.
-        self.resets, size = bool(self.staging.after_readings), self.staging.space.size
-        self.n_inputs = size + CANDIDATES * (size + 1)
+        self.resets = bool(self.staging.after_readings)
         tracer = Tracer(self.staging, compile is not False, program.describe)
-        self.code, self.law = Standalone(tracer, self._chances), tracer.law
+        self.code, self.law = Standalone(tracer, self._gain), tracer.law
         program.plain |= {function.role: why for function, why in tracer.ledger.plain.items()}
         if compile and program.plain:
             raise ValueError(f"compile=True, but {program.why_plain()}")
         self.clock = Schedule(self.staging.grid, list(self.staging.held.values()), ()).shared_rows
 
-    def _chances(self, following: Value, context: Context) -> tuple[dict[int, Value], Value]:
-        staging, size = self.staging, len(following)
+    def _gain(self, following: Value, context: Context) -> tuple[dict[int, Value], Value]:
+        staging, x = self.staging, inputs("state", len(following), (len(following),))
+        gain = staging.log_density(x, following, context)
         # Reports take a guide out of the weights, but the density is that of the guided move.
-        guide = staging.step.dynamics.log_guide if staging.step else None
-
-        def logit(x: Value, log_weight: Value) -> Value:
-            def compute() -> Value:
-                lift = guide(x, context) if guide else 0.0
-                if staging.weigh and not self.resets:
-                    lift = lift + staging.weigh.apply(x, context)[1]
-                return log_weight + lift + staging.log_density(x, following, context)
-
-            return context.when(log_weight > -np.inf, compute, -np.inf)
-
-        rows = inputs("state", size, (CANDIDATES, size + 1))
-        own, *others = (logit(row[:-1], row[-1]) for row in rows)
+        if guide := staging.step and staging.step.dynamics.log_guide:
+            gain = gain + guide(x, context)
+        if staging.weigh and not self.resets:
+            gain = gain + staging.weigh.apply(x, context)[1]
         # Where the noise vanishes there is no density: such a step is never left, nor joined.
-        gaps = np.stack([other - own for other in others])
-        odds = np.where(np.abs(gaps) < np.inf, np.exp(np.minimum(gaps, 600.0)), 0.0)
-        return {self.n_inputs: odds * (1 / (1 + np.sum(odds)))}, 0.0
+        return {}, np.where(gain < np.inf, gain, -np.inf)
 
     def fill_chances(
         self, history: History, first_row: int, shifts: np.ndarray, chances: np.ndarray
@@ -95,23 +86,25 @@ class BackwardStep:
             self._add_means(parameters[s], rows[s], left[:, s], shares(log_weights[s]))
         links = history.parents, history.straight
         stored = history.reached, history.left, history.log_weights, *links
-        height, done = self.n_inputs + PARTNERS + 1, 0
+        height, done = 2 * self.staging.space.size + CANDIDATES, 0
         # Rows that lie a power of two apart would fight for the cache.
-        work = aligned((height, (max(BLOCK // height // LANES, 2) | 1) * LANES), float)
+        work = aligned((height, (max(BLOCK // height // LANES, 8) | 1) * LANES), float)
         while done < count:
             if kernel:
                 code = kernel.address, kernel.tables.ctypes.data, parameters, rows
                 done = _fill(done, *code, stored, first_row, shifts, work, chances)
             if done < count:  # it holds plain Python, or a check failed, which now raises its error
-                whole = np.empty((height, n))
-                _gather(stored, first_row + done, shifts[done + 1], 0, whole)
                 if self.program.takes_law:
                     space, weight = self.staging.space, shares(log_weights[done])
                     current_law.set(Law(space, left[: space.size, done], weight))
-                read, alive = _reader(whole, rows[done], parameters[done]), whole[-1] > -np.inf
+                whole = aligned((height, -(-n // LANES) * LANES), float)
+                read = _reader(whole[:, :n], rows[done], parameters[done])
+                for k, logits in enumerate(whole[-CANDIDATES:, :n]):
+                    _gather(stored, first_row + done, shifts[done + 1], k, 0, whole)
+                    alive = logits > -np.inf
+                    np.add(logits, self.code.update.evaluate(read, alive)[-1], logits, where=alive)
                 done += 1
-                for k, chance in enumerate(self.code.update.evaluate(read, alive)[:-1]):
-                    _round(chances[done, k], np.where(alive, chance, 0.0))
+                _write_chances(whole, n, chances[done], 0)
 
     def _add_means(
         self, parameters: np.ndarray, row: np.ndarray, states: np.ndarray, weight: np.ndarray
@@ -131,35 +124,51 @@ def _reader(
     return lambda source, k: sources[source][k]
 
 
-@compiled
-def _round(target: np.ndarray, chances: np.ndarray) -> None:
-    """To single precision, and downward, so that the parent's chance stays positive."""
-    for i in range(len(chances)):
-        target[i] = chances[i] * (1 - 2.0**-22) if chances[i] > NEGLIGIBLE else 0.0
+@lanewise
+def _chances(own: Node, first: Node, second: Node) -> tuple[Node, ...]:
+    """The partners'. They are a little low, so that the parent's stays positive once rounded."""
+    gaps = first - own, second - own
+    odds = [select(gap < np.inf, exp_below_overflow(at_most(gap, 600.0)), 0.0) for gap in gaps]
+    scale = (1 - 2.0**-22) / (1 + odds[0] + odds[1])
+    return tuple(select(each * scale > NEGLIGIBLE, each * scale, 0.0) for each in odds)
 
 
 @compiled
-def _gather(stored: tuple, s: int, shifts: np.ndarray, lo: int, work: np.ndarray) -> int:
-    """The kernel's inputs for the move from row `s`, for the slots from `lo` on; and their count."""
+def _write_chances(work: np.ndarray, count: int, chances: np.ndarray, lo: int) -> None:
+    width, own = work.shape[1], reals(np.int64(work[-CANDIDATES].ctypes.data), 0)
+    for i in range(0, count, LANES):
+        first, second = _chances(load(own, i), load(own, width + i), load(own, 2 * width + i))
+        store(own, width + i, first)
+        store(own, 2 * width + i, second)
+    for k in range(PARTNERS):
+        copy(chances[k, lo:], work[k - PARTNERS], count)
+
+
+@compiled
+def _gather(stored: tuple, s: int, shifts: np.ndarray, k: int, lo: int, work: np.ndarray) -> int:
+    """The inputs of the candidate `k` in the move from row `s`, from the slot `lo` on; their count."""
     reached, left, log_weights, parents, straight = stored
-    n, size = parents.shape[1], (len(work) - 1 - PARTNERS - CANDIDATES) // (CANDIDATES + 1)
-    count, parent = min(work.shape[1], n - lo), parents[s + 1, lo:]
+    n, size = parents.shape[1], (len(work) - CANDIDATES) // 2
+    count, parent, start = min(work.shape[1], n - lo), parents[s + 1, lo:], lo
+    if k:
+        start = (lo + shifts[k - 1]) % n
+    logits, later, before_end = work[k - CANDIDATES], log_weights[s + 1, lo:], min(count, n - start)
     for row in range(size + 1):
-        source, own = left[row, s] if row < size else log_weights[s], work[size + row]
-        if straight[s + 1]:
-            copy(own, source[lo:], count)
+        source, target = (
+            (left[row, s], work[size + row]) if row < size else (log_weights[s], logits)
+        )
+        if k or straight[s + 1]:
+            copy(target, source[start:], before_end)
+            if before_end < count:
+                copy(target[before_end:], source, count - before_end)
         else:
             for i in range(count):
-                own[i] = source[parent[i]]
-        for k in range(PARTNERS):
-            target, start = work[size + (k + 1) * (size + 1) + row], (lo + shifts[k]) % n
-            before_end = min(count, n - start)
-            copy(target, source[start:], before_end)
-            copy(target[before_end:], source, count - before_end)
-        if row < size:
+                target[i] = source[parent[i]]
+        if k == 0 and row < size:
             copy(work[row], reached[row, s + 1, lo:], count)
-    copy(work[-1], log_weights[s + 1, lo:], count)  # the kernel passes over the dead
-    work[-1, count:] = -np.inf
+    for i in range(count):  # the kernel passes over the dead
+        logits[i] = logits[i] if later[i] > -np.inf else -np.inf
+    logits[count:] = -np.inf
     return count
 
 
@@ -177,14 +186,14 @@ def _fill(
     chances: np.ndarray,
 ) -> int:
     """Returns how many steps are done: all, unless a check fails."""
-    width, state, alive = work.shape[1], np.int64(work.ctypes.data), np.int64(work[-1].ctypes.data)
+    width, state = work.shape[1], np.int64(work.ctypes.data)
     for s in range(done, len(rows)):
-        shared = np.int64(rows[s].ctypes.data), np.int64(parameters[s].ctypes.data)
+        shared = np.int64(rows[s].ctypes.data), np.int64(parameters[s].ctypes.data), tables
         for lo in range(0, chances.shape[2], width):
-            count = _gather(stored, first_row + s, shifts[s + 1], lo, work)
-            padded = -(-count // LANES) * LANES
-            if call_kernel(address, (state, width, alive, padded, 0, 0, *shared, tables)):
-                return s
-            for k in range(PARTNERS):
-                _round(chances[s + 1, k, lo:], work[k - PARTNERS - 1, :count])
+            for k in range(CANDIDATES):
+                count = _gather(stored, first_row + s, shifts[s + 1], k, lo, work)
+                logits, padded = np.int64(work[k - CANDIDATES].ctypes.data), count + -count % LANES
+                if call_kernel(address, (state, width, logits, padded, 0, 0, *shared)):
+                    return s
+            _write_chances(work, count, chances[s + 1], lo)
     return len(rows)

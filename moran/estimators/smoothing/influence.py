@@ -4,6 +4,7 @@ Weight passes between families, so their sums are not independent. Their influen
 order. Multiply each family's weights by 1 + h times a random sign, and take the derivative of an
 estimate in h: its square has the estimate's variance as its mean. The derivative of the smoothed
 weights is the weights times the signs, plus a part that `Influence` carries back beside them.
+That part has noise of its own, so where partners are often chosen the variance is somewhat too large.
 """
 
 import numpy as np
