@@ -15,7 +15,7 @@ checks          of the numbers and arrays that users give
 
 from discretization import exact
 from discretization.concentration import VacuousBoundWarning, concentration_bound, particles_needed
-from discretization.discrete.discretized import discretize
+from discretization.discrete.discretize import discretize
 from discretization.discrete.model import DiscreteModel
 from discretization.exact import asymptotic_variance, exact_flow, exact_spectrum
 from discretization.formulas.context import ModelError

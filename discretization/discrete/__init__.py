@@ -3,6 +3,8 @@
 model        `DiscreteModel`, from a user's functions
 matrices     a finite model as checked arrays
 finite       the `DiscreteModel` that runs from those
-discretized  `discretize`: the `DiscreteModel` of a continuous model
-carried      the same where a step's weight depends on its whole path
+discretize   the `DiscreteModel` of a continuous model, which is one of:
+discretized    a step at a time
+segments       several steps at a time
+carried        a step whose weight depends on its whole path
 """

@@ -1,22 +1,15 @@
 """A step whose weight depends on its whole path, as a discrete model of the usual form."""
 
 from collections.abc import Mapping
-from copy import copy
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from discretization.continuous.step import Step
-from discretization.discrete.discretized import Discretized
+from discretization.discrete.discretized import Discretized, Enlarged
 from discretization.formulas.context import Context, StateSpace, Value
 
 DEAD = -1e100  # stands for a log-weight of -inf, since a state and its square must be finite
-
-
-@dataclass(frozen=True)
-class _WithWeight(StateSpace):
-    inner: StateSpace = field(default_factory=StateSpace)
 
 
 class Carried(Discretized):
@@ -26,16 +19,15 @@ class Carried(Discretized):
     """
 
     def __init__(self, step: Step, dt: float, t_start: float, params: Mapping[str, Any]) -> None:
-        super().__init__(step, dt, t_start, 1, params)
+        super().__init__(step, dt, t_start, params)
         names = step.dynamics.names
         self.names, self.log_density = names and (*names, "log_weight"), None
-        self.start = copy(self.start)
-        self.start.formula, self.start.draw = self._first_state, self._draw_state  # type: ignore[method-assign]
+        self.start = self.start.restated(self._draw_state, self._first_state)
         self.move, self.log_weight = self._carry, self._carried
 
     def state_space(self, values: Mapping[str, Any]) -> StateSpace:
         inner = super().state_space(values)
-        return _WithWeight((inner.size + 1,), inner=inner)
+        return Enlarged((inner.size + 1,), inner=inner)
 
     def why_no_density(self, context: Context) -> str | None:
         return self.step.why_no_density(context)
@@ -47,17 +39,13 @@ class Carried(Discretized):
     def _first_state(self, x: Value, context: Context) -> Value:
         if not (formula := self.step.dynamics.initial.formula):
             return x
-        return np.concatenate([formula(x[:-1], self._during(0, _inner(context))), x[-1:]])
+        return np.concatenate([formula(x[:-1], self._during(0, context)), x[-1:]])
 
     def _carry(self, x: Value, context: Context) -> Value:
-        n, context = context.t, _inner(context)
+        n = context.t
         moved, gain = self.step(self._after_readings(x[:-1], n, context), self._during(n, context))
         return np.concatenate([moved, np.reshape(np.maximum(gain, DEAD), 1)])
 
     def _carried(self, x: Value, following: Value, context: Context) -> Value:
         gain = np.where(following[-1] > DEAD, following[-1], -np.inf)
-        return gain + self._readings(x[:-1], context.t, _inner(context))
-
-
-def _inner(context: Any) -> Context:
-    return context.but(space=context.space.inner)
+        return gain + self._readings(x[:-1], context.t, context)

@@ -1,90 +1,35 @@
-"""From a continuous model to the discrete (X_n, G_n) model that is really run."""
+"""A continuous model, one step at a time: the (X_n, G_n) that is really run."""
 
-from collections.abc import Mapping, Sequence
-from copy import copy
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from discretization.checks import check_whole_number
-from discretization.continuous.records import StatedModel, StatedObservation
 from discretization.continuous.step import Step
 from discretization.discrete.model import DiscreteModel, Occasion
 from discretization.formulas.context import Context, StateSpace, Value
 from discretization.formulas.functions import parameter_values
-from discretization.jumps.steps import step_for
-from discretization.schemes import scheme_named
-from discretization.staging.grid import checked_step
 from discretization.staging.stages import GRADUALLY, NOT_AT_ALL, Stage, Staging, reading_visits
 
 
-def discretize(
-    model: StatedModel,
-    dt: float,
-    *,
-    scheme: str = "euler",
-    substeps: int = 1,
-    observation: StatedObservation | Sequence[StatedObservation] | None = None,
-    data: Any = None,
-    params: Mapping[str, Any] | None = None,
-    t_start: float = 0.0,
-) -> "Discretized":
-    """The discrete model whose X_n is the process at step n, and whose G_n is that step's weight.
+@dataclass(frozen=True)
+class Enlarged(StateSpace):
+    """The space of an X_n that holds more than one state of the process, whose own is `inner`."""
 
-    Args:
-        model: A process, or a `FeynmanKac` model.
-        dt: The longest step. Steps are shortened so that none crosses a time of the data.
-        scheme: The name of the time-stepping scheme.
-        substeps: With k > 1, X_n is the path from step n k to step (n + 1) k, as an array of k + 1
-            states, and G_n is the whole weight of those k steps.
-        observation: An observation, or a list of them. G_n includes the readings at the start of
-            step n, and a continuous sensor's increment over it.
-        data: Its record in numeric time, or a list of records.
-        params: Values of parameters, which later calls may override.
-        t_start: The time of X_0.
-
-    Returns:
-        A `DiscreteModel`. Its `times(n)` is the time at which X_n starts. If the process jumps,
-        the weight of a step depends on its whole path; X_n then ends in one more component, the
-        log-weight of the step that led to it.
-    """
-    from discretization.discrete.carried import Carried
-
-    if not hasattr(model, "lower") or isinstance(model, str):
-        raise TypeError(f"model must be a process or a FeynmanKac model, but is {model!r}")
-    check_whole_number("substeps", substeps, least=1)
-    if (observation is None) != (data is None):
-        raise ValueError("observation and data go together: give both or neither")
-    dynamics = model.lower()
-    pairs = [] if observation is None else [(observation, data)]
-    if isinstance(observation, Sequence):
-        pairs = list(zip(observation, data, strict=True))
-    observed = tuple(each.lower(record, t_start, dynamics.names) for each, record in pairs)  # type: ignore[union-attr]
-    step, dt = step_for(dynamics, scheme_named(scheme), observed), checked_step(dt)
-    if dynamics.reactions is None or not step.weighs:
-        result = Discretized(step, dt, t_start, int(substeps), params or {})
-    elif substeps == 1:
-        result = Carried(step, dt, t_start, params or {})
-    else:
-        raise ValueError("a weighted process that jumps is discretized with substeps=1")
-    if params:
-        parameter_values(result.functions, params)
-    return result
+    inner: StateSpace = field(default_factory=StateSpace)
 
 
 class Discretized(DiscreteModel):
-    """A continuous model, one step or segment at a time.
+    """A continuous model, one step at a time.
 
     As any `DiscreteModel`, it counts time in steps, and looks its clock and data up by n. A run in
     continuous time takes the same `step` through `on_clock`, where they arrive with each stage.
     """
 
-    def __init__(
-        self, step: Step, dt: float, t_start: float, substeps: int, params: Mapping[str, Any]
-    ) -> None:
-        self.step, self.dt, self.t_start, self.substeps = step, dt, t_start, substeps
+    def __init__(self, step: Step, dt: float, t_start: float, params: Mapping[str, Any]) -> None:
+        self.step, self.dt, self.t_start = step, dt, t_start
         self.params, self.start = dict(params), step.dynamics.initial
         self.functions = (
             *step.dynamics.functions,
@@ -93,23 +38,11 @@ class Discretized(DiscreteModel):
         self.log_density = lambda x, following, context: step.log_transition_density(
             self._after_readings(x, context.t, context), following, self._during(context.t, context)
         )
-        weighs = step.weighs or bool(step.observed)
-        if substeps == 1:
-            self.names, self.two_ended = step.dynamics.names, step.two_ended
-            self.move = lambda x, context: self._move(x, context.t, context)
+        self.names, self.two_ended = step.dynamics.names, step.two_ended
+        self.move = lambda x, context: self._move(x, context.t, context)
+        self.log_weight = None
+        if step.weighs or step.observed:
             self.log_weight = lambda x, end, context: self._weigh(x, end, context.t, context)
-        elif any(function.takes("law") for function in self.functions):
-            raise ValueError("a model that takes `law` needs it at every step: use substeps=1")
-        else:
-            self.two_ended, self.log_density = False, None
-            self.start = copy(self.start)
-            self.start.formula, self.start.draw = self._first_segment, self._draw_first  # type: ignore[method-assign]
-            self.move = lambda x, context: self._segment(
-                np.reshape(x, (substeps + 1, -1))[-1], context.t + 1, context
-            )
-            self.log_weight = self._weigh_segment
-        if not weighs:
-            self.log_weight = None
 
     def on_clock(self, occasion: Occasion) -> Staging:
         """The model as stages, in its own time."""
@@ -141,14 +74,13 @@ class Discretized(DiscreteModel):
 
     def times(self, n: Any) -> Any:
         """The time at which X_n starts."""
-        return self._grid.clock(np.asarray(n) * self.substeps)[0]
+        return self._grid.clock(np.asarray(n))[0]
 
     def state_space(self, values: Mapping[str, Any]) -> StateSpace:
         space, dynamics = self._process_space(values, self.t_start), self.step.dynamics
         if dynamics.domain is not None:  # which refuses a start outside it
             self.step.reviewed(Context(space, values, self.t_start, self.dt), dynamics.initial)
-        shape = space.shape if self.substeps == 1 else (self.substeps + 1, *space.shape)
-        return replace(space, shape=shape)
+        return space
 
     def _process_space(self, values: Mapping[str, Any], t: float) -> StateSpace:
         """States are integers if they start so, and the process keeps them whole."""
@@ -161,8 +93,6 @@ class Discretized(DiscreteModel):
         return replace(space, integer=whole)
 
     def why_no_density(self, context: Context) -> str | None:
-        if self.substeps > 1:
-            return "a segment starts exactly where the last one ended; use substeps=1"
         return self.step.why_no_density(self._during(0, context))
 
     @cached_property
@@ -190,12 +120,12 @@ class Discretized(DiscreteModel):
         return np.minimum(n, self._grid.n_steps + 1)
 
     def _during(self, n: Value, context: Context) -> Context:
-        """The context of step n, in continuous time and for one state."""
+        """The context of step n, in continuous time and for a state of the process itself."""
         clock, held, _ = self._tables
         t, dt = context.take(clock, self._row(n)) if self.step.observed else (self.t_start, self.dt)
         past = n - self._row(n) if self.step.observed else n
         values = {k: context.take(table, self._row(n)) for k, table in held.items()}
-        space = replace(context.space, shape=context.space.shape[self.substeps > 1 :])
+        space = context.space.inner if isinstance(context.space, Enlarged) else context.space
         return context.but(t=t + past * dt, dt=dt, values={**context.values, **values}, space=space)
 
     def _after_readings(self, x: Value, n: Value, context: Context) -> Value:
@@ -222,28 +152,3 @@ class Discretized(DiscreteModel):
                 weigh = lambda k=k, y=tie[1:]: self.step.observed[k].log_weight(x, y, during)  # type: ignore[misc]
                 total = total + context.when(np.any(~np.isnan(tie[1:])), weigh, 0.0)
         return total
-
-    def _segment(self, x: Value, n: Value, context: Context) -> Value:
-        states = [x]
-        for k in range(self.substeps):
-            states.append(self._move(states[-1], n * self.substeps + k, context))
-        return np.concatenate(states)
-
-    def _draw_first(self, rng: np.random.Generator, count: int, space: StateSpace) -> np.ndarray:
-        first = self.step.dynamics.initial.draw(rng, count, replace(space, shape=space.shape[1:]))
-        return np.tile(first, (self.substeps + 1, 1))
-
-    def _first_segment(self, x: Value, context: Context) -> Value:
-        first, formula = (
-            np.reshape(x, (self.substeps + 1, -1))[0],
-            self.step.dynamics.initial.formula,
-        )
-        return self._segment(
-            formula(first, self._during(0, context)) if formula else first, 0, context
-        )
-
-    def _weigh_segment(self, x: Value, following: Value, context: Context) -> Value:
-        states, first = np.reshape(x, (self.substeps + 1, -1)), context.t * self.substeps
-        return sum(
-            self._weigh(states[k], states[k + 1], first + k, context) for k in range(self.substeps)
-        )

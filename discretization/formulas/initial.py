@@ -1,7 +1,8 @@
 """The law of the first state: a point, a frozen SciPy law, or a function of `rng`."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,6 +34,12 @@ class Initial:
             if not np.isfinite(real_array(initial, rule)).all():
                 raise ValueError(f"initial must be finite, but is {initial!r}")
             self.point = np.array(initial)
+
+    def restated(self, draw: Callable[..., np.ndarray], formula: Field) -> Self:
+        """A copy with another `draw` and `formula`, for a state that holds this one and more."""
+        other = copy(self)
+        other.draw, other.formula = draw, formula  # type: ignore[method-assign]
+        return other
 
     def space(self, values: Mapping[str, Any], t: float = 0.0) -> StateSpace:
         """The shape and type of a state, from one throw-away draw."""
