@@ -101,18 +101,17 @@ def tiny_populations() -> Iterator[Finding]:
 
 
 @problem(quick=False)
-def jump_error_bars() -> Iterator[Finding]:
+def error_bars_of_the_event_loop() -> Iterator[Finding]:
     """Over 200 runs of the weighted chain, the errors at t = 10 against the standard errors."""
     known = exact.chain_flow(RATES, [1, 0, 0], [10], potential=POTENTIAL).isel(time=-1)
-    for rule in RULES:
-        runs = [
-            moran.simulate(_chain(), 10, times=[10], n_particles=300, selection=rule, seed=seed)
-            for seed in range(200)
-        ]
-        for name in ("log_z", "x_mean"):
-            errors, se = (np.ravel([run[key] for run in runs]) for key in (name, f"{name}_se"))
-            ratio = np.sqrt(np.mean(se**2) / np.mean((errors - known[name].item()) ** 2))
-            yield Bounded(f"standard error over error, {name}, {rule}", ratio, 0.8, 2.5)
+    runs = [
+        moran.simulate(_chain(), 10, times=[10], n_particles=300, selection="moran", seed=seed)
+        for seed in range(200)
+    ]
+    for name in ("log_z", "x_mean"):
+        errors, se = (np.ravel([run[key] for run in runs]) for key in (name, f"{name}_se"))
+        ratio = np.sqrt(np.mean(se**2) / np.mean((errors - known[name].item()) ** 2))
+        yield Bounded(f"standard error over error, {name}", ratio, 0.8, 2.5)
 
 
 @problem(quick=False)

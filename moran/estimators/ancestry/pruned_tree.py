@@ -110,7 +110,9 @@ class PrunedTree:
         _number_parents(self._parents, self.counts, self._straight, parents)
         values, room = self.values, len(self._parents)
         del self._parents, self.values
-        for row in range(1, self.rows):  # close up, to shrink in place: a copy would be fresh memory
+        for row in range(
+            1, self.rows
+        ):  # close up, to shrink in place: a copy would be fresh memory
             flat = values.reshape(-1)
             flat[row * self.size : (row + 1) * self.size] = flat[row * room :][: self.size]
         values.resize((self.rows, self.size), refcheck=False)
