@@ -1,7 +1,8 @@
 """The order of a run's stages, written out one window of steps at a time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,12 @@ class Schedule:
         t, dt = self.grid.clock(steps)
         return np.column_stack([t, dt, *(held.at(t + self.grid.rounding) for held in self.held)])
 
-    def window(self, index: int) -> Window:
+    @cached_property
+    def window(self) -> Callable[[int], Window]:
+        """By its index. The latest is kept, for populations that run side by side."""
+        return lru_cache(1)(partial(Schedule._window, replace(self)))  # a copy makes no cycle
+
+    def _window(self, index: int) -> Window:
         first, last = index * WINDOW, min((index + 1) * WINDOW, self.grid.n_steps + 1)
         steps, parts = [], []
         for item in self.items:

@@ -89,7 +89,7 @@ def _semigroup(
             )
         z, mean = np.exp(found.log_z), np.where(found.log_z > -np.inf, found.mean[:, -1], 0.0)
         variance = found.mean_variance[:, -1] + 2 * mean * found.with_log_z[:, -1]
-        variance += mean**2 * np.expm1(found.log_z_variance)
+        variance += mean**2 * (np.expm1(found.log_z_variance) + found.unseen)
         values.append([(z * mean)[rows], (z * np.sqrt(np.maximum(variance, 0)))[rows]])
     expectation, se = np.moveaxis(np.array(values), 1, 0)
     dataset = xr.Dataset(

@@ -12,7 +12,6 @@ from moran.compiler.streams import STREAM_SIZE, new_streams
 from moran.engine.memory import require_memory
 from moran.engine.native import layout, team
 from moran.engine.native.advance import NOISE_ROW
-from moran.engine.native.families import COLLAPSE_BELOW
 from moran.engine.native.layout import CACHE_LINE, GROUPS
 from moran.engine.native.weighted import TABULATED_LOGS
 from moran.engine.program import Program
@@ -31,13 +30,28 @@ LASTING = (
     *("state", "log_weight", "parameters", "streams", "own_stream"),
     *("old", "young", "memory", "last_gaps"),
 )
+Shapes = dict[str, tuple[tuple[int, ...], Any]]  # and types
 
 
-def aligned(shape: tuple[int, ...], dtype: Any, make: Any = np.zeros) -> np.ndarray:
-    """An array that starts on a cache line. Pages that are never touched take no memory."""
-    raw = make(prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + raw.size - 64].view(dtype).reshape(shape)
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line. Pages that are never touched take no memory."""
+    raw = np.zeros(prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+
+
+def _allocate(shapes: Shapes, n: int) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+    """The arrays and their addresses. They share one allocation, and start on cache lines."""
+    starts, end, zeroed = {}, 0, 0
+    for name in sorted(shapes, key=WRITTEN_FIRST.__contains__):
+        shape, dtype = shapes[name]
+        starts[name], end = end, end + _round_up(prod(shape) * np.dtype(dtype).itemsize, 64) + 64
+        zeroed = zeroed if name in WRITTEN_FIRST else end
+    require_memory(end, f"n_particles={n:,}", "Use fewer particles, or replicates of fewer.")
+    raw = np.empty(end + 64, np.uint8)
+    skip = -raw.ctypes.data % 64
+    raw[: skip + zeroed], base = 0, raw.ctypes.data + skip
+    arrays = {name: np.ndarray(*shapes[name], raw, skip + at) for name, at in starts.items()}
+    return arrays, {name: base + at for name, at in starts.items()}
 
 
 def _round_up(count: int, unit: int) -> int:
@@ -86,7 +100,7 @@ class Population:
         tally_size = layout.TALLY_HEAD + layout.TALLY_CHANNEL * max(channels, features)
         lists = (padded + n_chunks * LANES,)
 
-        shapes: dict[str, tuple[tuple[int, ...], Any]] = {
+        shapes: Shapes = {
             "state": ((channels + features, stride), float),
             "log_weight": ((padded,), float),
             "weight": ((padded,), float),
@@ -104,6 +118,9 @@ class Population:
             "signals": ((team.CLAIMS + n_chunks * CACHE_LINE,), np.int64),
             "tallies": ((n_chunks, layout.MOST_TALLIES, tally_size), float),
             "tables": ((n_chunks, 2, n_columns, GROUPS), float),
+            "bounds": ((n_chunks + 1,), np.int64),
+            "channel_rows": ((channels + features,), np.int64),
+            "log_counts": ((TABULATED_LOGS,), float),
             "last_gaps": ((GROUPS,), float),
             "merged": ((2, GROUPS), float),
             "shares": ((GROUPS + n_chunks,), float),  # the groups' at the start, then the chunks'
@@ -119,17 +136,13 @@ class Population:
             "seen_labels": ((capacity, snapshot_rows and padded), np.uint8),
             "rounds": ((LOGGED_ROUNDS * log_jumps, layout.ROUND_SIZE), float),
         }
-        size = sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values())
-        require_memory(size, f"n_particles={n:,}", "Use fewer particles, or replicates of fewer.")
-        self.arrays = arrays = {
-            name: aligned(*spec, np.empty if name in WRITTEN_FIRST else np.zeros)
-            for name, spec in shapes.items()
-        }
-        arrays["bounds"] = np.minimum(
+        arrays, addresses = _allocate(shapes, n)
+        self.arrays = arrays
+        arrays["bounds"][:] = np.minimum(
             np.arange(n_chunks + 1) * n_blocks // n_chunks * block, padded
         )
-        arrays["channel_rows"] = np.array([*range(channels), *program.feature_rows])
-        arrays["log_counts"] = np.log1p(np.arange(TABULATED_LOGS))
+        arrays["channel_rows"][:] = [*range(channels), *program.feature_rows]
+        arrays["log_counts"][:] = np.log1p(np.arange(TABULATED_LOGS))
         arrays["faults"][:, 0] = np.iinfo(np.int64).max
         arrays["signals"][team.THREADS] = self.threads
         arrays["shares"][:GROUPS] = (n // GROUPS + (np.arange(GROUPS) < n % GROUPS)) / n
@@ -153,7 +166,7 @@ class Population:
         self.record = self._record[0]
         observing = program.observe is not None and operations[program.observe].kernel
         self.set(
-            **{name: array.ctypes.data for name, array in arrays.items()},
+            **addresses,
             **rule.engine_settings(),
             self=self._record.ctypes.data,
             n=n,
@@ -186,6 +199,6 @@ class Population:
         labels = np.resize(np.arange(GROUPS, dtype=np.uint8), len(self.arrays["old"]))
         self.arrays["old"][:] = self.arrays["young"][:] = labels
         self.arrays["memory"][:] = self.arrays["last_gaps"][:] = 0
-        self.set(bank=0, suspense=0, renewals=0, fewest_families=max(self.n, COLLAPSE_BELOW))
+        self.set(bank=0, suspense=0, renewals=0)
         self.set(unseen=0, tail=0, lone=0, rounds_held=0, last_young=0, when_young=0, when_old=0)
         self.set(term_bank=0, collapse_time=np.nan, collapse_ess=np.nan)

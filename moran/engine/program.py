@@ -129,6 +129,10 @@ class Program:
         return self.channels[-1].rows.stop
 
     @property
+    def compiled(self) -> bool:
+        return all(operation.kernel for operation in self.operations)
+
+    @property
     def weighs(self) -> bool:
         return any(operation.weighs for operation in self.operations)
 

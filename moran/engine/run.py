@@ -50,8 +50,7 @@ class Run:
         self._loaded: tuple[int, Window] | None = None
         # A step of plain Python or of many jumps may take any time, so they start with one entry.
         jumps = program.staging.step and program.staging.step.dynamics.reactions
-        compiled = all(operation.kernel for operation in program.operations)
-        numbers = self.population.state.size
+        compiled, numbers = program.compiled, self.population.state.size
         self._slice = max(FIRST_SLICE // numbers, 1) if compiled and not jumps else 1
         self._sharing = Sharing(n, numbers, compiled and self.population.threads > 1)
         self._law: Law | None = None
@@ -117,14 +116,19 @@ class Run:
         for _ in self.slices(n_reports):
             pass
 
-    def slices(self, n_reports: int | None = None) -> Iterator[float]:
-        """As `advance`, but yield the model time after each slice, when the state is whole."""
+    def slices(self, n_reports: int | None = None, alone: bool = False) -> Iterator[float]:
+        """As `advance`, but yield the model time after each slice, when the state is whole.
+
+        `alone` keeps the run to the thread that asks for the slice.
+        """
         population, record = self.population, self.population.record
         with ThreadPoolExecutor(max(population.threads - 1, 1)) as helpers:
             while not self.finished and self.n_reports != n_reports:
                 kinds, rows = self._load_window()
                 start, began = int(record["cursor"]), time.perf_counter()
-                entries, threaded = self._sharing.plan(min(self._slice, len(kinds) - start))
+                entries, threaded = min(self._slice, len(kinds) - start), False
+                if not alone:
+                    entries, threaded = self._sharing.plan(entries)
                 limit = start + entries
                 if n_reports is not None:
                     ahead = np.flatnonzero(kinds[start:limit] == REPORT)[

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from moran.engine.native import layout
-from moran.engine.native.families import COLLAPSE_BELOW
+from moran.engine.native.families import COLLAPSE_BELOW, TAIL_IN_MASS
 from moran.estimators.pooling import log_z_se
 
-NEAR_COLLAPSE = 12  # families; with fewer, the estimate itself is biased
-USUAL_FAMILIES, SKEW = 40, 24.0  # at 15 families, these double a variance
+USUAL_FAMILIES, SKEW = 40, 38.0  # at 20 families, these double a variance
+AVERAGING = 3.0  # an allowance counts half when log Z has a third as much variance anyway
 
 
 @dataclass(frozen=True)
@@ -66,11 +66,11 @@ def from_families(
     old, young = channel[layout.UNDER_OLD], channel[layout.UNDER_YOUNG]
     families, growth = head[layout.FAMILIES], head[layout.GROWTH]
     compared = np.maximum(head[layout.RENEWALS] - 1, 1)  # renewals at which the labels differed
-    enough, intact = families >= COLLAPSE_BELOW, head[layout.FEWEST_FAMILIES] >= COLLAPSE_BELOW
+    enough, intact = families >= COLLAPSE_BELOW, head[layout.COLLAPSED] == 0
     still_growing = _still_growing(head, compared, n_particles)
-    widening = _widening(families, n_particles)
+    widening, tail = _widening(families, n_particles), head[layout.TAIL]
 
-    mean_variance = channel[layout.MEAN_VARIANCE] * widening[:, None]
+    mean_variance = channel[layout.MEAN_VARIANCE] * (widening * (1 + tail))[:, None]
     mean_variance += _forgotten(old, young, is_sum, growth, compared)
     long_memory = (old > (1.2 + 0.5 / np.sqrt(compared))[:, None] * young) & ~is_sum
     spent = long_memory & (COLLAPSE_BELOW * mean_variance >= channel[layout.VARIANCE])
@@ -80,11 +80,14 @@ def from_families(
     log_z_variance[~intact | still_growing] = np.nan
     # If noise in the weights is still growing when it is banked, the bank misses part of it.
     missed = 2 * np.maximum(growth - 1.2, 0) * compared / (compared + 1)
+    # Over many rounds, the tails that were missed are made up for by those that were hit.
+    unseen = head[layout.UNSEEN] ** 2 / (head[layout.UNSEEN] + AVERAGING * log_z_variance + 1e-300)
+    term_variance = head[layout.TERM_VARIANCE] * widening * (1 + TAIL_IN_MASS * tail)
     return Estimates(
         log_z=head[layout.LOG_Z],
         log_z_variance=log_z_variance,
-        unseen=head[layout.UNSEEN] + missed * log_z_variance,
-        term_variance=np.where(enough, head[layout.TERM_VARIANCE] * widening, np.nan),
+        unseen=unseen + missed * log_z_variance,
+        term_variance=np.where(enough, term_variance, np.nan),
         ess=head[layout.ESS],
         families=families,
         jumps=head[layout.JUMPS],
@@ -102,8 +105,7 @@ def _widening(families: np.ndarray, n_particles: float) -> np.ndarray:
     """Few families seldom show the tail of their law, so their spread is too small."""
     families = np.maximum(families, 1)
     shortage = np.maximum(1 / families - 1 / min(n_particles / 4, USUAL_FAMILIES), 0)
-    biased = np.maximum(min(NEAR_COLLAPSE, n_particles / 20) / families, 1)
-    return (1 + (SKEW * shortage) ** 2) * biased
+    return 1 + (SKEW * shortage) ** 2
 
 
 def _forgotten(
@@ -141,7 +143,7 @@ def few_runs_factor(count: int) -> float:
 
 
 def with_spread(
-    main: Estimates, others: Sequence[Estimates], ratio: float, at_least: np.ndarray | None = None
+    main: Estimates, others: Sequence[Estimates], ratio: float, is_sum: np.ndarray, only_sums: bool
 ) -> Estimates:
     """Take variances from independent populations, each `ratio` times the size of the main one.
 
@@ -149,20 +151,24 @@ def with_spread(
         main: The estimates to report.
         others: The populations whose spread stands for its error, as variances go like 1 / N.
         ratio: Their size over its size.
-        at_least: Change only these channels, and only where their variance rises.
+        is_sum: For each channel, whether it is a sum along paths.
+        only_sums: Change only those channels, and only where their variance rises.
     """
     log_z, mean = np.array([o.log_z for o in others]), np.array([o.mean for o in others])
     scale = ratio / (len(others) - 1) * few_runs_factor(len(others))
     # The builtin sum adds in one order whatever the shape, so a resumed run gets the same bits.
     with np.errstate(invalid="ignore"):
         log_z, mean = log_z - sum(log_z) / len(others), mean - sum(mean) / len(others)
-    mean_variance = scale * sum(mean**2)
-    if at_least is not None:
-        larger = np.maximum(mean_variance, main.mean_variance)
-        return replace(main, mean_variance=np.where(at_least, larger, main.mean_variance))
+    spread = scale * sum(mean**2)
+    larger = np.maximum(spread, main.mean_variance)
+    if only_sums:
+        return replace(main, mean_variance=np.where(is_sum, larger, main.mean_variance))
+    # The small populations may have met too few of a channel's rare values, or none.
+    seen = sum(o.variance for o in others) / len(others)
+    spread *= np.divide(main.variance, seen, out=np.ones_like(seen), where=(seen > 0) & ~is_sum)
     return replace(
         main,
         log_z_variance=scale * sum(log_z**2) + 0 * main.log_z_variance,
-        mean_variance=mean_variance + 0 * main.mean_variance,
+        mean_variance=np.where(seen == 0, larger, spread + 0 * main.mean_variance),
         with_log_z=scale * np.asarray(sum(mean * log_z[..., None])),
     )

@@ -44,6 +44,12 @@ JOBS = {
 }
 
 
+def test_populations_that_run_side_by_side_keep_their_bits():
+    options = {"dt": 0.01, "n_particles": 300, "integrate": {"area": lambda x: x}, "seed": 1}
+    alone, shared = (moran.simulate(HERD, 90, threads=k, **options) for k in (1, 3))
+    xr.testing.assert_equal(alone, shared)
+
+
 def read_at_zero(**options):
     data = [0, 1], [2, 0]
     return moran.particle_filter(WIDE_OU, UNIT_READINGS, data, t_start=0, dt=0.1, **options)

@@ -1,6 +1,8 @@
 """The error bars of filters and flows, over many seeds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,8 @@ from discretization import exact
 from validation.coverage import coverage
 from validation.findings import Bounded, problem
 
-OU = moran.Diffusion(lambda x: -x, 1.0, stats.norm(0, 0.5**0.5))
+OU_START = stats.norm(0, 0.5**0.5)
+OU = moran.Diffusion(lambda x: -x, 1.0, OU_START)
 LINEAR_OU = exact.LinearModel(-1.0, 1.0, 0.0, 0.5)
 
 
@@ -74,6 +77,61 @@ def flows() -> Iterator[Bounded]:
     yield from coverage("t_end = 100", decay, {"eigenvalue": ("eigenvalue", (), rate)})
 
 
+@problem(quick=False)
+def sums_along_paths() -> Iterator[Bounded]:
+    """The same model: `integrate` of x^2 by each method, which is a derivative of log Z."""
+    model = moran.FeynmanKac(OU, lambda x: x**2)
+    for end, method in product((2, 30), (None, "ancestral")):
+        low, high = (
+            exact.ou_flow(LINEAR_OU, [end], quadratic=1 + h, dt=0.2).log_z.item()
+            for h in (-1e-5, 1e-5)
+        )
+        options: Any = {"times": [end], "dt": 0.2, "integrate": {"sum": np.square}}
+        call = partial(moran.simulate, model, end, method=method, **options)
+        truths = {"integral": ("sum", -1, (low - high) / 2e-5)}
+        yield from coverage(f"{method or 'backward'}, t = {end}", call, truths)
+
+
+def _on_a_mesh(readings: Callable[..., Any], y: xr.DataArray, dt: float) -> xr.Dataset:
+    """The exact filter of `OU`, with one Euler step between readings."""
+    mesh = np.arange(-7, 7, 0.02)
+    moves, law = stats.norm.pdf(mesh, mesh[:, None] * (1 - dt), dt**0.5), OU_START.pdf(mesh) * 0.02
+    terms, means = np.empty((2, len(y)))
+    for k, value in enumerate(y.values):
+        law = law @ moves * 0.02 * np.exp(readings(mesh, value))
+        terms[k], law = np.log(law.sum()), law / law.sum()
+        means[k] = law @ mesh
+    variables = {"log_likelihood_term": ("time", terms), "x_mean": ("time", means)}
+    return xr.Dataset({"log_likelihood": terms.sum(), **variables})
+
+
+OTHER_READINGS = {
+    "volatility": (
+        lambda x, y: stats.norm.logpdf(y, 0, np.exp(x / 2)),
+        lambda x, rng: rng.normal(0, np.exp(x / 2)),
+    ),
+    "Poisson": (
+        lambda x, y: stats.poisson.logpmf(y, 2 * np.exp(x)),
+        lambda x, rng: rng.poisson(2 * np.exp(x)),
+    ),
+    "Student": (
+        lambda x, y: stats.t.logpdf(y, 4, x, 0.5),
+        lambda x, rng: x + 0.5 * rng.standard_t(4),
+    ),
+}
+
+
+@problem(quick=False)
+def other_readings() -> Iterator[Bounded]:
+    """Ornstein-Uhlenbeck with 20 and 500 readings that are not Gaussian, against a fine mesh."""
+    for (name, (log_density, draw)), count in product(OTHER_READINGS.items(), (20, 500)):
+        gauge = moran.Readings(log_density, draw=draw)
+        y = moran.synthetic_data(OU, gauge, np.arange(1, count + 1) * 0.25, dt=0.25, seed=0).y
+        call = partial(moran.particle_filter, OU, gauge, y, t_start=0, dt=0.25)
+        truths = filter_truths(_on_a_mesh(log_density, y, 0.25))
+        yield from coverage(f"{count} {name} readings", call, truths)
+
+
 def plain_gauge(noise: float) -> moran.Readings:
     """Gaussian readings of the first component, stated so that the library cannot steer."""
     return moran.Readings(
@@ -97,17 +155,21 @@ def slow_unobserved_component() -> Iterator[Bounded]:
 
 @problem(quick=False)
 def outliers() -> Iterator[Bounded]:
-    """A hard case: one of 30 readings lies 3, 4 or 6 standard deviations from its prediction."""
-    gauge, times = plain_gauge(0.5), np.arange(1, 31) * 0.5
-    y = moran.synthetic_data(OU, gauge, times, dt=0.5, seed=0).y.copy()
-    y[15] = np.nan
-    before = exact.kalman(LINEAR_OU, 1.0, 0.5, y, t_start=0, dt=0.5).isel(time=15)
-    for distance in (3, 4, 6):
-        y[15] = before.x_mean + distance * np.sqrt(before.x_variance + 0.25)
-        answer = exact.kalman(LINEAR_OU, 1.0, 0.5, y, t_start=0, dt=0.5)
-        truths = filter_truths(answer, 15) | {"next mean": ("x_mean", 16, answer.x_mean.values[16])}
-        call = lambda **options: moran.particle_filter(OU, gauge, y, t_start=0, dt=0.5, **options)
-        yield from coverage(f"{distance} sd", call, truths, hard=True)
+    """A hard case: one of 30 readings, sharp or vague, lies 3 to 8 deviations from its prediction."""
+    for noise, distance in [(0.5, 3), (0.5, 4), (0.5, 6), (1.2, 4), (1.2, 6), (1.2, 8)]:
+        gauge = plain_gauge(noise)
+        y = moran.synthetic_data(OU, gauge, np.arange(1, 31) * 0.5, dt=0.5, seed=0).y.copy()
+        y[15] = np.nan
+        before = exact.kalman(LINEAR_OU, 1.0, noise, y, t_start=0, dt=0.5).isel(time=15)
+        y[15] = before.x_mean + distance * np.sqrt(before.x_variance + noise**2)
+        answer = exact.kalman(LINEAR_OU, 1.0, noise, y, t_start=0, dt=0.5)
+        truths = {"log-likelihood": filter_truths(answer)["log-likelihood"]} | {
+            f"{label} {when}": (name, at, answer[name].values[at])
+            for label, name in (("term", "log_likelihood_term"), ("mean", "x_mean"))
+            for when, at in (("there", 15), ("next", 16))
+        }
+        call = partial(moran.particle_filter, OU, gauge, y, t_start=0, dt=0.5)
+        yield from coverage(f"noise {noise}, {distance} sd", call, truths, hard=True)
 
 
 @problem(quick=False)

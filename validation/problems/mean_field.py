@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 import moran
-from validation.findings import Bounded, Finding, problem
-from validation.repeats import coverage, over_seeds, reported
+from validation.coverage import coverage
+from validation.findings import Finding, problem
+from validation.repeats import reported
 
 HERD = moran.Diffusion(lambda x, law, pull=0.5: pull * law.mean(lambda y: y) - x, 1.0, 1.0)
 
@@ -65,14 +67,14 @@ def kuramoto() -> Iterator[Finding]:
 
 @problem(quick=False)
 def mean_field_coverage() -> Iterator[Finding]:
-    """95% intervals over 1,000 seeds, for dX = (0.9 E[X] - X) dt + dW to t = 3; N = 1,000.
+    """dX = (0.9 E[X] - X) dt + dW with dt = 0.25, to t = 3 and 50, with and without V = x^2.
 
-    The interaction makes the variance of the mean four times that of independent particles.
+    The interaction makes the variance of the mean several times that of independent particles.
     """
-    for quadratic, names in [(0, ["x_mean"]), (1, ["x_mean", "log_z"])]:
+    for quadratic, end in product((0, 1), (3, 50)):
         model = moran.FeynmanKac(HERD, np.square) if quadratic else HERD
-        call = partial(moran.simulate, model, 3, times=[3], dt=0.25, params={"pull": 0.9})
-        runs = over_seeds(call, 1000, [*names, *(f"{name}_se" for name in names)], n_particles=1000)
-        for name in names:
-            share = coverage(runs, name, _exact_herd(12, 0.25, 0.9, quadratic)[name])
-            yield Bounded(f"coverage of {name}, V = {quadratic} x^2", share, 0.92, 0.98)
+        options: Any = {"dt": 0.25, "params": {"pull": 0.9}, "observe": {"square": np.square}}
+        answer = _exact_herd(4 * end, 0.25, 0.9, quadratic)
+        truths = {k: (k, -1, v) for k, v in answer.items() if quadratic or k != "log_z"}
+        call = partial(moran.simulate, model, end, times=[end], **options)
+        yield from coverage(f"V = {quadratic} x^2, t = {end}", call, truths)

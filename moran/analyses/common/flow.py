@@ -1,4 +1,4 @@
-"""One population taken through the engine, with its estimates and what should be said of them."""
+"""One population taken through the engine, and its estimates."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from discretization import ModelError
+from moran.analyses.common.doubts import gravest_doubt, plain_warning
 from moran.analyses.common.outcome import branch
 from moran.analyses.common.settings import Settings
 from moran.analyses.running.identity import digest, program_digest
@@ -16,8 +17,9 @@ from moran.engine.native.families import COLLAPSE_BELOW
 from moran.engine.program import Moment, Program
 from moran.engine.recording import Recorder
 from moran.engine.run import Run
+from moran.engine.side_by_side import side_by_side
 from moran.estimators.standard_errors import Estimates, from_families, with_spread
-from moran.warnings import ReliabilityWarning, SlowModelWarning
+from moran.warnings import ReliabilityWarning
 
 # Where families miss part of the error, it comes from this many small independent populations.
 SHADOWS = 16
@@ -62,12 +64,9 @@ class Flow:
         """Run to the end, or through the reports of the first `n_steps` of `steps`."""
         monitor, (start, end) = self.settings.monitor, self.program.staging.grid.stops[[0, -1]]
         monitor.begin_leg(self)
-        size, before = sum(run.population.n for run in self._runs), 0
-        for run in self._runs:
-            for t in run.slices(None if n_steps is None else n_steps * len(self.moments)):
-                part = (t - start) / (end - start) if end > start else 1.0
-                monitor.after_slice((before + part * run.population.n) / size)
-            before += run.population.n
+        n_reports = None if n_steps is None else n_steps * len(self.moments)
+        for t in side_by_side(self._runs, n_reports, self.settings.threads):
+            monitor.after_slice((t - start) / (end - start) if end > start else 1.0)
         monitor.end_leg()
         return self
 
@@ -114,10 +113,7 @@ class Flow:
                 f"the moments overflowed at {self._time_of(overflowed.argmax())}. The state has "
                 "exploded: try a smaller dt, unless the process itself explodes."
             )
-        if not self.shadows:
-            return main
-        at_least = None if self.program.takes_law else self._is_sum
-        return with_spread(main, [self._read(run) for run in self.shadows], self._ratio, at_least)
+        return self._with_spread(main, [self._read(run) for run in self.shadows])
 
     def log_z_variance_since(self, report: int, estimates: Estimates) -> float:
         """Of the gain in log Z since the report at which the families were restarted."""
@@ -125,70 +121,20 @@ class Flow:
             return estimates.log_z_variance[-1]
         others = [self._read(run) for run in self.shadows]
         gains = [replace(other, log_z=other.log_z - other.log_z[report]) for other in others]
-        return with_spread(self._read(self.run), gains, self._ratio).log_z_variance[-1]
+        return self._with_spread(self._read(self.run), gains).log_z_variance[-1]
 
-    @property
-    def _ratio(self) -> float:
-        return self.shadows[0].population.n / self.settings.n_particles
+    def _with_spread(self, main: Estimates, others: Sequence[Estimates]) -> Estimates:
+        if not others:
+            return main
+        ratio = self.shadows[0].population.n / self.settings.n_particles
+        return with_spread(main, others, ratio, self._is_sum, not self.program.takes_law)
 
     def warnings(self, estimates: Estimates) -> list[Warning]:
-        step, doubt = self.program.staging.step, self._doubt(estimates)
+        step = self.program.staging.step
+        doubt = gravest_doubt(self.run, estimates, self._time_of)
         found = [*(step.dynamics.warnings if step else ()), *plain_warning(self.program)]
         return [*found, ReliabilityWarning(doubt)] if doubt else found
-
-    def _doubt(self, estimates: Estimates) -> str | None:
-        """The gravest reason not to trust the estimates as usual."""
-        describe, record = self.program.describe, self.run.population.record
-        if self.run.extinct_at is not None:
-            return (
-                f"every particle had weight zero by {describe(self.run.extinct_at)}: each was "
-                "killed, or cannot explain the data. The estimate of Z is 0, and there are no "
-                "moments from then on. If the model allows survival, use more particles."
-            )
-        if np.isfinite(record["collapse_time"]):
-            return (
-                f"the population collapsed at {describe(record['collapse_time'])}, to fewer than "
-                f"{COLLAPSE_BELOW} families; the effective sample size there was "
-                f"{record['collapse_ess']:.3g}. Estimates may be far off, and standard errors that "
-                "cannot be estimated are NaN. Use more particles."
-            )
-        if estimates.still_growing.any():
-            return (
-                f"by {self._time_of(estimates.still_growing.argmax())} a few lines were still "
-                "gaining weight after their errors had been counted, as under a rare event, so "
-                "standard errors that would be too small are NaN. Use more particles, or a log_guide."
-            )
-        if len(slow := np.flatnonzero(estimates.long_memory[-1])):
-            return (
-                f"errors in {self._name_of(slow[0])} are forgotten very slowly, so its standard "
-                "error has been widened, or is NaN where too little is left of its spread. Use "
-                "more particles."
-            )
-        if self.shadows and np.isnan(estimates.mean_variance[-1]).any():
-            return (
-                "some of the small populations that measure the error died out, so standard "
-                "errors are NaN. Use more particles."
-            )
-        return None
 
     def _time_of(self, report: Any) -> str:
         step = self.steps[report // len(self.moments)]
         return self.program.describe(float(self.program.staging.grid.clock(step)[0]))
-
-    def _name_of(self, row: int) -> str:
-        channel = next(channel for channel in self.program.channels if row < channel.rows.stop)
-        names = self.program.staging.names
-        if channel.name == "x" and names:
-            return f"the component {names[row]!r}"
-        return f"{channel.name}[{row - channel.first}]" if channel.shape else channel.name
-
-
-def plain_warning(program: Program) -> list[Warning]:
-    if not program.plain:
-        return []
-    return [
-        SlowModelWarning(
-            f"{program.why_plain()}. It runs as plain Python, hundreds of times slower. Rewrite it, "
-            "or mark it with moran.vectorized if it can take the whole population."
-        )
-    ]

@@ -19,9 +19,12 @@ from moran.engine.native.tally import family_column, merge, tally_at
 from moran.engine.native.team import share
 
 RENEW_BELOW = 64  # young families
-COLLAPSE_BELOW = 5  # old families
-FEW = 13.0  # families at which a variance is doubled: so few seldom show the tails of the weights
-USUAL_TAIL, HEAVY_TAIL = 0.03, 20.0  # set, like FEW, so that intervals cover after an outlier
+COLLAPSE_BELOW = 5  # old families; fewer give a mean no standard error
+# These were fitted to the coverage of filters with exact answers, with and without outliers.
+FEWEST_EFFECTIVE, LEAST_BREADTH, FEWEST_FOR_MASS = 5.0, 14.0, 1.6
+FEW = 5.0  # families at which the variance of log Z is doubled
+HEAVY_TAIL, TAIL_IN_MASS = 110.0, 0.6  # a mass feels that share of what a mean does
+TAIL_AFTER_ROUND, TAIL_FADING = 0.7, 0.25  # what is left after its own round, and each later one
 CENSUSES_PER_RENEWAL = 32  # at most, roughly; a large population needs none at most rounds
 
 
@@ -97,44 +100,49 @@ def _families(e: Any, unrelated: float) -> float:
 
 
 @native
-def _unseen(unrelated: float) -> float:
-    return (FEW * (1 - unrelated)) ** 2 * max(1 - unrelated - 1 / RENEW_BELOW, 0.0)
-
-
-@native
 def _tail(e: Any) -> float:
-    """The heaviest particle's part in the sum of squared weights, beyond the usual.
+    """The fraction by which variances may be too low because the sample missed the heaviest weights.
 
-    If that is large, now or lately, the weights have a heavy tail whose far end the sample missed.
+    `breadth` is the effective sample size by square roots of the weights. Far above `ess`, it shows
+    a tail that goes on rising; near it, weights that have reached their peak.
     """
-    return max((e.ess / e.mass**2 - 2 / e.ess - USUAL_TAIL) * (1 - e.ess / e.n) ** 2, e.tail)
+    return HEAVY_TAIL * np.log(e.breadth / e.ess) ** 2 / e.ess
 
 
 @native
-def _note_families(e: Any, families: float, time: float) -> None:
-    if families < COLLAPSE_BELOW <= e.fewest_families:
+def _unseen(e: Any, unrelated: float) -> float:
+    """The variance that log Z may have beyond its estimate, from these weights and families."""
+    related = 1 - unrelated
+    return TAIL_IN_MASS * _tail(e) / e.ess + (FEW * related) ** 2 * max(
+        related - 1 / RENEW_BELOW, 0
+    )
+
+
+@native
+def _note_collapse(e: Any, families: float, time: float) -> None:
+    """Past these limits the error of log Z may be of any size. One lucky particle is no collapse."""
+    hopeless = e.ess < FEWEST_EFFECTIVE and e.breadth < LEAST_BREADTH
+    if (hopeless or families < FEWEST_FOR_MASS) and np.isnan(e.collapse_time):
         e.collapse_time, e.collapse_ess = time, e.ess
-    e.fewest_families = min(e.fewest_families, families)
 
 
 @native
 def write_report(e: Any, slot: int, column: int, time: float) -> None:
     """After `merge`: the next row of `reports`."""
     unrelated = spread(e, slot, column, e.n_channels)
-    _note_families(e, _families(e, unrelated), time)
+    _note_collapse(e, _families(e, unrelated), time)
     report = reals(e.reports, e.n_reports * (layout.REPORT_HEAD + e.n_channels * REPORT_CHANNEL))
     report[layout.LOG_Z] = e.log_offset + e.top + np.log(e.mass / e.n)
     report[layout.LOG_Z_VARIANCE] = e.bank - np.log(unrelated)
     report[layout.TERM_VARIANCE], e.term_bank = e.term_bank + _change_in_shares(e) / unrelated, 0.0
     report[layout.ESS], report[layout.FAMILIES] = e.ess, _families(e, unrelated)
-    report[layout.FEWEST_FAMILIES], report[layout.RENEWALS] = e.fewest_families, e.renewals
-    report[layout.JUMPS], report[layout.UNSEEN] = e.jumps, e.unseen + _unseen(unrelated)
+    report[layout.COLLAPSED], report[layout.RENEWALS] = np.isfinite(e.collapse_time), e.renewals
+    report[layout.JUMPS], report[layout.TAIL] = e.jumps, max(_tail(e), e.tail)
+    report[layout.UNSEEN] = np.sqrt(e.unseen + _unseen(e, unrelated) ** 2)
     report[layout.LONE], report[layout.ROUNDS] = e.lone, e.rounds_held
     report[layout.GROWTH] = e.when_old / e.when_young if e.when_young > 0 else 1.0
-    widening = 1 + HEAVY_TAIL * _tail(e)
     for k in range(e.n_channels):
         summary, memory = reals(e.summary, k * REPORT_CHANNEL), reals(e.memory, 2 * k)
-        summary[layout.MEAN_VARIANCE] *= widening
         summary[layout.UNDER_OLD], summary[layout.UNDER_YOUNG] = memory[0], memory[1]
         for j in range(REPORT_CHANNEL):
             report[layout.REPORT_HEAD + k * REPORT_CHANNEL + j] = summary[j]
@@ -152,7 +160,8 @@ def _census(e: Any, label: int, count: int) -> float:
 @native
 def renew_if_few(e: Any, time: float) -> None:
     """Just before a round: renew the labels if too few young families are left."""
-    e.tail, e.rounds_held = _tail(e) / 4, e.rounds_held + 1
+    e.tail = max(TAIL_AFTER_ROUND * _tail(e), TAIL_FADING * e.tail)
+    e.rounds_held += 1
     e.lone += (e.n / e.mass - 1) ** 2 / max(e.n * (e.n / e.ess - 1), 1e-9)
     e.suspense += 1 / e.ess
     can_wait = e.rounds_held % 2 and e.ess > 4 * RENEW_BELOW  # one such round ends few families
@@ -167,7 +176,8 @@ def renew_if_few(e: Any, time: float) -> None:
         e.bank += np.log(unrelated) if generation else -np.log(unrelated)
         change = _change_in_shares(e) / unrelated
         e.term_bank += 0.0 if generation else change
-        _note_families(e, _families(e, unrelated), time)
+        _note_collapse(e, _families(e, unrelated), time)
+        e.unseen += 0.0 if generation else _unseen(e, unrelated) ** 2
         for k in range(e.n_channels if e.renewals else 0):  # at first the labels are the same
             variance = reals(e.summary, k * REPORT_CHANNEL)[layout.MEAN_VARIANCE]
             if np.isfinite(variance):
@@ -176,8 +186,7 @@ def renew_if_few(e: Any, time: float) -> None:
         # The larger of the two, so that one sharp reading does not pass for long memory.
         e.when_young += max(e.last_young, -np.log(unrelated))
         e.when_old += e.bank - banked
-    e.last_young, e.unseen = -np.log(unrelated), e.unseen + _unseen(unrelated)
-    e.renewals += 1
+    e.last_young, e.renewals = -np.log(unrelated), e.renewals + 1
     old, young = labels(e.old, 0), labels(e.young, 0)
     for i in range(e.n):
         old[i], young[i] = young[i], i % GROUPS

@@ -15,13 +15,13 @@ WEIGHTED, ACCEPT_REJECT, SYSTEMATIC = range(3)
 # Columns of the table of stages.
 ADDRESS, TABLES, NORMALS, WORDS, PARTNERS, MOVES, WEIGHS, STAGE_SIZE = range(8)
 # A chunk's tally: sums of w = exp(log_weight - REFERENCE), then sums for each channel f.
-REFERENCE, TOP, MASS, MASS_SQUARED, TALLY_HEAD = range(5)
+REFERENCE, TOP, ROOTS, MASS, MASS_SQUARED, TALLY_HEAD = range(6)
 PIVOT, FIRST, SECOND, TALLY_CHANNEL = range(4)  # the sums are of w (f - PIVOT) and its square
 # A chunk's part in a round of selection.
 JUMPERS, HOSTS, EXCESS, GUESTS_BEFORE, JUMPERS_BEFORE, EXCESS_BEFORE = range(6)
 # A report, and its entries for each channel. The last two are sums over past renewals.
-LOG_Z, LOG_Z_VARIANCE, TERM_VARIANCE, ESS, FAMILIES, FEWEST_FAMILIES, RENEWALS, JUMPS = range(8)
-UNSEEN, GROWTH, LONE, ROUNDS, REPORT_HEAD = range(8, 13)
+LOG_Z, LOG_Z_VARIANCE, TERM_VARIANCE, ESS, FAMILIES, COLLAPSED, RENEWALS, JUMPS = range(8)
+UNSEEN, TAIL, GROWTH, LONE, ROUNDS, REPORT_HEAD = range(8, 14)
 MEAN, VARIANCE, MEAN_VARIANCE, WITH_LOG_Z, UNDER_OLD, UNDER_YOUNG, REPORT_CHANNEL = range(7)
 # A logged round: the time, the reports made before it, and where its jumps end in the log.
 ROUND_SIZE = 3
@@ -41,14 +41,13 @@ PROGRESS = np.dtype(
         ("log_offset", "f8"),  # taken out of the log-weights by rounds
         ("bank", "f8"),  # the variance of log Z that renewals have put by
         ("term_bank", "f8"),  # the same, for its change since the last report
-        ("unseen", "f8"),  # an allowance for the tails that few families cannot show
+        ("unseen", "f8"),  # the sum of squared allowances for tails that the sample cannot show
         ("last_young", "f8"),  # the variance of log Z under the young labels, at the last renewal
         ("when_young", "f8"),  # the sum of those
         ("when_old", "f8"),  # the sum of what each had grown to, one renewal later
-        ("tail", "f8"),  # what is left of the heaviest tail that the weights have had
+        ("tail", "f8"),  # what is left of the widening that earlier weights called for
         ("lone", "f8"),  # the heaviest particle's part in the weights' variance, summed over rounds
         ("suspense", "f8"),  # the sum of 1 / ESS over rounds since the last census
-        ("fewest_families", "f8"),
         ("collapse_time", "f8"),
         ("collapse_ess", "f8"),
         ("renewals", "i8"),
@@ -74,7 +73,7 @@ _INTEGERS = """
     census_labels census_channels n_reports report_capacity snapshot_rows n_rounds round_capacity
     n_logged log_capacity n_jumpers
 """
-_REALS = "threshold epsilon top mass ess floor ceiling offset guests_per_excess"
+_REALS = "threshold epsilon top mass ess breadth floor ceiling offset guests_per_excess"
 
 ENGINE = np.dtype(
     [(name, "i8") for name in (_ADDRESSES + _INTEGERS).split()]
