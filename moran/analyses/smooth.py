@@ -25,11 +25,12 @@ from moran.engine.memory import require_memory
 from moran.engine.native.families import COLLAPSE_BELOW
 from moran.engine.program import Program
 from moran.estimators.recorders.outline import by_component, state_variable
-from moran.estimators.standard_errors import NEAR_COLLAPSE, Estimates, few_runs_factor
+from moran.estimators.standard_errors import Estimates, few_runs_factor
 from moran.io.results import component_coordinates
 from moran.io.timeline import Timeline
 from moran.warnings import ReliabilityWarning
 
+NEAR_COLLAPSE = 12  # families; with fewer, the estimate itself is biased
 Method = Literal["fixed_lag", "ancestral", "backward"]
 REMEDIES = {
     "fixed_lag": "Use more particles.",

@@ -42,9 +42,9 @@ def filtered(log_density, y, seed=1):
 
 
 def test_one_lucky_particle_does_not_cost_the_likelihood_its_standard_error():
-    """A spike of width 0.003 holds half the likelihood. One or two particles hit it, or none."""
-    spike = lambda x, y: np.log(1 + 800 * (np.abs(x - y) < 0.0015))
-    exact = np.log(1 + 800 * (stats.norm.cdf(0.0015) - stats.norm.cdf(-0.0015)))
+    """A spike of width 0.003 holds most of the likelihood. One or two particles hit it, or none."""
+    spike = lambda x, y: np.log(1 + 2000 * (np.abs(x - y) < 0.0015))
+    exact = np.log(1 + 2000 * (stats.norm.cdf(0.0015) - stats.norm.cdf(-0.0015)))
     with pytest.warns(moran.ReliabilityWarning, match="nearly collapsed"):
         results = [filtered(spike, [0.0], seed) for seed in range(10)]
     thin = [result for result in results if result.families < 5]
