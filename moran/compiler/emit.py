@@ -5,19 +5,20 @@ carries a fast-math flag, so NaN and rounding behave as they do in NumPy.
 """
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 
 from moran.compiler import maths
-from moran.compiler.graph import Node, Table, apply, in_order, input_node, rebuild
-from moran.compiler.operations import FROM_NUMPY, FROM_SCIPY
+from moran.compiler.graph import Node, apply, in_order, input_node
+from moran.compiler.tables import Table
 
 F64, I64, I32, I1 = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
 ELEMENTS = {"real": F64, "mask": I1, "word": I64}
-MOST_INLINED = 16
+FINITE_CHAIN = 16  # values that one register tests in turn
+LONGEST_BLOCK = 1000  # instructions; LLVM's schedulers take quadratic time over a block
 PRODUCT_ROWS = 8  # rows of a matrix product that are summed in registers together
 
 # fmt: off
@@ -34,25 +35,6 @@ INTRINSICS = {
 }
 # fmt: on
 COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
-
-
-def to_primitives(roots: Sequence[Node]) -> list[Node]:
-    """The same values, with exp, sin and their like spelled out and implied checks dropped.
-
-    One that occurs many times is left whole, to be emitted once as a function.
-    """
-    new: dict[Node, Node] = {}
-    order = in_order(roots)
-    uses = Counter(node.op for node in order if all(arg.op != "constant" for arg in node.args))
-    for node in order:
-        plain = rebuild(node, [new[arg] for arg in node.args])
-        if plain.op in FROM_NUMPY or plain.op in FROM_SCIPY:
-            if uses[plain.op] <= MOST_INLINED or any(arg.op == "constant" for arg in plain.args):
-                plain = maths.expand(plain)
-        elif plain.op == "check" and plain.value.implied:
-            plain = plain.args[0]
-        new[node] = plain
-    return [new[root] for root in roots]
 
 
 def splat(builder: ir.IRBuilder, scalar: ir.Value, width: int) -> ir.Value:
@@ -82,6 +64,24 @@ def call_intrinsic(builder: ir.IRBuilder, name: str, args: Sequence[ir.Value]) -
     signature = ir.FunctionType(vector, [vector] * len(args))
     function = builder.module.declare_intrinsic(f"llvm.{name}.v{vector.count}f64", (), signature)
     return builder.call(function, args)
+
+
+def align_stack(function: ir.Function) -> None:
+    """Make each spilled vector fill whole cache lines. Left alone, LLVM lets it straddle them."""
+    function.attributes.add("nounwind")  # llvmlite prints no alignment for an empty set
+    function.attributes.alignstack = 64
+
+
+def limit_block(builder: ir.IRBuilder) -> None:
+    """End a long basic block, with a branch that is never taken and that LLVM cannot remove."""
+    if len(builder.block.instructions) < LONGEST_BLOCK:
+        return
+    module, nothing = builder.module, ir.FunctionType(ir.VoidType(), [])
+    if "never" not in module.globals:
+        ir.GlobalVariable(module, I32, "never").initializer = I32(0)
+    taken = builder.icmp_signed("!=", builder.load(module.globals["never"]), I32(0))
+    with builder.if_then(taken, likely=False):
+        builder.asm(nothing, "", "", [], side_effect=True)
 
 
 def counted_loop(
@@ -119,7 +119,9 @@ class Emitter:
     ) -> None:
         """`read` gives an input's vector; `tables` are those that arrive at run time."""
         self.builder, self.width, self.read, self.tables = builder, width, read, tables or {}
+        align_stack(builder.function)
         self.values: dict[Node, Any] = {}
+        self.arrays: dict[tuple[str, int], ir.Value] = {}
         self.active = self.constant(True, "mask")  # the lanes that loops and checks attend to
         self.failed = self.constant(False, "mask")
 
@@ -137,6 +139,7 @@ class Emitter:
         for node in order:
             if inner.isdisjoint(node.symbols):
                 values[node] = self.instruction(node)
+                limit_block(self.builder)
         return [values[root] for root in roots]
 
     def instruction(self, node: Node) -> Any:
@@ -165,6 +168,10 @@ class Emitter:
                 return builder.bitcast(args[0], self.vector(node.kind))
             case "item":
                 return args[0][node.value]
+            case "batch":
+                values, count = self.to_stack(args), len(args) // node.value[1]
+                builder.call(self.batch_function(*node.value), [values, I64(count)])
+                return self.from_stack(values, count)
             case "check":
                 broken = builder.and_(self.active, builder.not_(args[1]))
                 self.failed = builder.or_(self.failed, broken)
@@ -174,21 +181,51 @@ class Emitter:
             case "product":
                 return self.product(node.value, args)
             case "all_finite":  # 0 * x is NaN unless x is finite
-                total = zero = self.constant(0, "real")
-                for arg in args:
-                    total = call_intrinsic(builder, "fmuladd", [zero, arg, total])
-                return builder.fcmp_ordered("==", total, zero)
-        return builder.call(self.function_for(op, len(args)), args)
+                zero = self.constant(0, "real")
+                totals = [zero] * -(-len(args) // FINITE_CHAIN)
+                for k, arg in enumerate(args):
+                    k %= len(totals)
+                    totals[k] = call_intrinsic(builder, "fmuladd", [zero, arg, totals[k]])
+                return builder.fcmp_ordered("==", reduce(builder.fadd, totals), zero)
+        raise NotImplementedError(f"{op} is not a primitive")
 
-    def function_for(self, op: str, count: int) -> ir.Function:
-        module, name, vector = self.builder.module, f"vector_{op}", self.vector("real")
+    def scratch(self, purpose: str, size: int) -> ir.Value:
+        """An array of vectors. All uses share one, or a large graph would overflow the stack."""
+        if (purpose, size) not in self.arrays:
+            builder, current = self.builder, self.builder.block
+            builder.position_at_start(builder.function.entry_basic_block)
+            self.arrays[purpose, size] = builder.alloca(self.vector("real"), size)
+            builder.position_at_end(current)
+        return self.arrays[purpose, size]
+
+    def to_stack(self, values: Sequence[ir.Value]) -> ir.Value:
+        array = self.scratch("arguments", len(values))
+        for k, value in enumerate(values):
+            self.builder.store(value, self.builder.gep(array, [I64(k)]))
+        return array
+
+    def from_stack(self, array: ir.Value, count: int) -> list[ir.Value]:
+        return [self.builder.load(self.builder.gep(array, [I64(k)])) for k in range(count)]
+
+    def batch_function(self, op: str, arity: int) -> ir.Function:
+        """`(values, count)` overwrites the start of an array of arguments with the results."""
+        module, name = self.builder.module, f"batch_{op}"
         if name not in module.globals:
-            function = ir.Function(module, ir.FunctionType(vector, [vector] * count), name)
-            function.linkage = "internal"
+            signature = ir.FunctionType(ir.VoidType(), [self.vector("real").as_pointer(), I64])
+            function = ir.Function(module, signature, name)
+            function.linkage, (values, count) = "internal", function.args
             builder = ir.IRBuilder(function.append_basic_block())
-            value = maths.expand(apply(op, *(input_node("argument", k) for k in range(count))))
-            inner = Emitter(builder, self.width, lambda node: function.args[node.value[1]])
-            builder.ret(inner.emit([value])[0])
+            result = maths.expand(apply(op, *(input_node("argument", k) for k in range(arity))))
+
+            def turn(index: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
+                args = builder.gep(values, [builder.mul(index, I64(arity))])
+                read = lambda node: builder.load(builder.gep(args, [I64(node.value[1])]))
+                (value,) = Emitter(builder, self.width, read).emit([result])
+                builder.store(value, builder.gep(values, [index]))
+                return []
+
+            counted_loop(builder, count, 1, turn)
+            builder.ret_void()
         return module.globals[name]
 
     def locate(self, table: Table) -> tuple[ir.Value, ir.Value]:
@@ -219,13 +256,7 @@ class Emitter:
     def product(self, table: Table, vector: list[ir.Value]) -> list[ir.Value]:
         builder, (rows, columns) = self.builder, table.values.shape
         matrix = self.locate(table)[0]
-        current = builder.block
-        builder.position_at_start(builder.function.entry_basic_block)
-        source = builder.alloca(self.vector("real"), columns)
-        result = builder.alloca(self.vector("real"), rows + PRODUCT_ROWS)
-        builder.position_at_end(current)
-        for k, value in enumerate(vector):
-            builder.store(value, builder.gep(source, [I64(k)]))
+        source, result = self.to_stack(vector), self.scratch("results", rows + PRODUCT_ROWS)
 
         def row_group(first: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
             group = [builder.add(first, I64(k)) for k in range(PRODUCT_ROWS)]
@@ -248,7 +279,7 @@ class Emitter:
             return []
 
         counted_loop(builder, I64(rows), PRODUCT_ROWS, row_group)
-        return [builder.load(builder.gep(result, [I64(k)])) for k in range(rows)]
+        return self.from_stack(result, rows)
 
     def repeat(self, node: Node) -> list[ir.Value]:
         builder, count = self.builder, len(node.value)

@@ -18,11 +18,10 @@ import numpy as np
 
 from moran.compiler.locks import interning
 from moran.compiler.operations import MASK_VALUED, WORD_VALUED, implementation
-from moran.compiler.reuse import ENTRY, LARGEST, charge, kept, reused
+from moran.compiler.reuse import ENTRY, charge, kept, reused
 
 Kind = Literal["real", "mask", "word"]  # float64, bool, uint64
 SHARED_SOURCES = ("row", "parameter")  # inputs that are the same for every particle
-UNROLLED_PRODUCTS = 256  # a denser matrix product is emitted as a loop
 
 
 class Node:
@@ -114,27 +113,7 @@ Operand = Node | float | bool
 Nodes = tuple[Node, ...]
 _NO_SYMBOLS: frozenset[Node] = frozenset()
 _interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
-_tables: WeakValueDictionary[Hashable, Table] = WeakValueDictionary()
 _symbol_names: ContextVar[Iterator[Hashable]] = ContextVar("symbol_names")
-
-
-class Table:
-    """A read-only float64 array that kernels get at run time, so its entries need no compiling."""
-
-    def __init__(self, values: Any) -> None:
-        self.values = np.array(values, dtype=np.float64, order="C")
-        self.lasting = self.values.nbytes <= LARGEST
-        charge(self.values.nbytes * self.lasting)
-
-
-def table_of(values: Any) -> Table:
-    """One table for equal values, however often they are used."""
-    values = np.asarray(values, np.float64)
-    key = values.shape, values.flat[:: 1 + values.size // 64].tobytes()
-    table = _tables.get(key)
-    if table is None or not np.array_equal(table.values.view(np.uint64), values.view(np.uint64)):
-        table = _tables[key] = Table(values)
-    return table
 
 
 class Symbol(NamedTuple):
@@ -266,7 +245,11 @@ def _identity(op: str, args: Nodes) -> Node | None:
     first, last = args[0], args[-1]
     if op == "select":
         return args[1] if first is TRUE or args[1] is last else last if first is FALSE else None
-    if op == "multiply" and ZERO in args and any(map(_is_normal_draw, args)):
+    if (
+        op == "multiply"
+        and ZERO in args
+        and any(a.op == "input" and a.value[0] == "normal" for a in args)
+    ):
         return ZERO  # a draw is finite, so a component without noise needs none
     if op in ("multiply", "logical_and", "logical_or"):
         neutral = ONE if op == "multiply" else TRUE if op == "logical_and" else FALSE
@@ -274,10 +257,6 @@ def _identity(op: str, args: Nodes) -> Node | None:
     if (op == "subtract" and last is ZERO) or (op == "divide" and last is ONE):
         return first
     return None
-
-
-def _is_normal_draw(node: Node) -> bool:
-    return node.op == "input" and node.value[0] == "normal"
 
 
 def select(condition: Operand, chosen: Operand, otherwise: Operand) -> Node:
@@ -289,11 +268,6 @@ def fma(a: Operand, b: Operand, c: Operand) -> Node:
     return apply("fma", a, b, c)
 
 
-def lookup(table: Table, index: Node) -> Node:
-    """`table.values.flat[index]`. The index is clamped into range, and NaN counts as 0."""
-    return make("lookup", (index,), table, "real")
-
-
 def checked(value: Node, condition: Node, check: Check, details: Sequence[Node] = ()) -> Node:
     """`value`, provided that `condition` holds for every living particle."""
     if condition is TRUE:
@@ -301,28 +275,8 @@ def checked(value: Node, condition: Node, check: Check, details: Sequence[Node] 
     return make("check", (value, condition, *details), check, value.kind)
 
 
-def _items(several: Node, kinds: Iterable[Kind]) -> list[Node]:
+def items_of(several: Node, kinds: Iterable[Kind]) -> list[Node]:
     return [make("item", (several,), k, kind) for k, kind in enumerate(kinds)]
-
-
-def matrix_product(matrix: np.ndarray, vector: Sequence[Node]) -> list[Node]:
-    """A constant matrix times a vector. Zero entries are structural: they drop their term."""
-    return list(_product(table_of(matrix), tuple(vector)))
-
-
-@reused
-def _product(table: Table, vector: Nodes) -> Nodes:
-    matrix = table.values
-    if np.count_nonzero(matrix) > max(UNROLLED_PRODUCTS, matrix.size // 4):
-        return tuple(_items(make("product", vector, table, "real"), ["real"] * len(matrix)))
-    result = []
-    for row in matrix:
-        total = ZERO
-        for k in np.flatnonzero(row).tolist():
-            weight = float(row[k])
-            total = weight * vector[k] if total is ZERO else fma(weight, vector[k], total)
-        result.append(total)
-    return tuple(result)
 
 
 def loop(
@@ -333,17 +287,7 @@ def loop(
     """`while condition(values): values = body(values)`, each particle for as long as it needs."""
     symbols = [symbol(node) for node in start]
     args = (*start, condition(symbols), *body(symbols))
-    return _items(make("loop", args, tuple(symbols), "real"), [node.kind for node in start])
-
-
-def opaque(
-    function: Callable[[np.ndarray], np.ndarray], guard: Node, args: Sequence[Node], count: int
-) -> list[Node]:
-    """Python code in a graph, which can then be interpreted but not compiled.
-
-    `function` maps a (len(args), n) array, for the n particles where `guard` holds, to (count, n).
-    """
-    return _items(make("call", (guard, *args), (function, count), "real"), ["real"] * count)
+    return items_of(make("loop", args, tuple(symbols), "real"), [node.kind for node in start])
 
 
 def in_order(roots: Iterable[Node], known: Callable[[Node], bool] | None = None) -> list[Node]:

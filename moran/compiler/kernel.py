@@ -20,18 +20,22 @@ from llvmlite import ir
 
 from moran.compiler import emit
 from moran.compiler.emit import F64, I64
-from moran.compiler.graph import ZERO, Node, Table, in_order, input_node
+from moran.compiler.graph import ZERO, Node, in_order, input_node
 from moran.compiler.interpreter import Errors, Inputs, evaluate
 from moran.compiler.locks import compiling
+from moran.compiler.lowering import to_primitives
 from moran.compiler.reuse import recall
+from moran.compiler.tables import Table
 
 LANES = 16  # two AVX-512 registers, so that long chains of dependent operations overlap
 NARROW_ABOVE = 2000  # a graph with more nodes gets half the lanes, and compiles twice as fast
 ENGINE_BYTES = 1 << 18  # roughly, that LLVM holds for one kernel
+MOST_NODES = 250_000  # a larger graph would take minutes to compile
 POINTER = F64.as_pointer()
 SIGNATURE = ir.FunctionType(
     I64, [POINTER, I64, POINTER, I64, POINTER, I64, POINTER, POINTER, POINTER]
 )
+_CALL = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 9)
 
 
 class Noise(NamedTuple):
@@ -77,6 +81,21 @@ class Kernel:
     address: int
     tables: np.ndarray  # for each table, the bits of its address and its last index
     owners: Any  # whatever those addresses point into
+
+    def __call__(
+        self,
+        state: np.ndarray,
+        log_weight: np.ndarray,
+        noise: np.ndarray,
+        row: np.ndarray,
+        parameters: np.ndarray,
+    ) -> int:
+        """Call it from Python, on contiguous arrays of one width. It gives the fault, or 0."""
+        width = len(log_weight)
+        return _CALL(self.address)(
+            *(state.ctypes.data, width, log_weight.ctypes.data, width, noise.ctypes.data, width),
+            *(row.ctypes.data, parameters.ctypes.data, self.tables.ctypes.data),
+        )
 
 
 class _Source:
@@ -133,7 +152,7 @@ def _kernel(update: Update) -> Kernel:
 @lru_cache(maxsize=256)
 def _compile(source: _Source) -> tuple[int, Any]:
     update, tables = source.update, source.tables
-    roots = emit.to_primitives(update.roots)
+    roots = to_primitives(update.roots)
     del source.update, source.tables  # the cache must not keep a user's data alive
     module = _module(dict(zip(update.rows, roots)), roots[-1], update.noise, tables)
     llvm.initialize_native_target()
@@ -205,6 +224,7 @@ def _module(
         for k, value in zip(rows, values):
             kept = builder.select(alive, value, read(input_node("state", k)))
             emit.store(builder, kept, state, place(stride, k))
+            emit.limit_block(builder)
         if log_gain is not ZERO:
             after = builder.select(alive, builder.fadd(before, gain), before)
             emit.store(builder, after, log_weight, index)
@@ -213,38 +233,3 @@ def _module(
     emit.counted_loop(builder, count, width, one_vector)
     builder.ret(I64(0))
     return module
-
-
-def run_compiled(
-    roots: Sequence[Node],
-    state: np.ndarray,
-    *,
-    normals: np.ndarray | None = None,
-    words: np.ndarray | None = None,
-    row: Sequence[float] = (),
-    parameters: Sequence[float] = (),
-) -> np.ndarray:
-    """Real `roots` for each column of `state`, by a kernel called once, outside the engine.
-
-    Raises:
-        FloatingPointError: If a check fails.
-    """
-    size, count = state.shape
-    padded = -(-count // LANES) * LANES
-    noise = [np.empty((0, count)) if rows is None else rows for rows in (normals, words)]
-    update = Update(dict(enumerate(roots, size)), ZERO, Noise(len(noise[0]), len(noise[1]), 0))
-    kernel = compile_update(update)
-    work = np.zeros((size + len(roots) + sum(update.noise), padded))
-    work[:size, :count] = state
-    work[size + len(roots) :, :count] = np.concatenate([rows.view(np.float64) for rows in noise])
-    log_weight = np.where(np.arange(padded) < count, 0.0, -np.inf)
-    shared = [np.array(row, float), np.array(parameters, float), kernel.tables]
-    call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 9)(kernel.address)
-    fault = call(
-        *(work.ctypes.data, padded, log_weight.ctypes.data, padded),
-        *(work[size + len(roots) :].ctypes.data, padded),
-        *(array.ctypes.data for array in shared),
-    )
-    if fault:
-        raise FloatingPointError(f"a check failed near particle {fault - 1}")
-    return work[size : size + len(roots), :count]

@@ -18,6 +18,7 @@ from moran.compiler import emit, kernel
 from moran.compiler.emit import I32, I64
 from moran.compiler.graph import Kind, constant, make
 from moran.compiler.kernel import LANES
+from moran.compiler.lowering import to_primitives
 
 TILE = 8  # rows that are transposed together
 native = register_jitable(error_model="numpy")  # for functions that only compiled code calls
@@ -46,7 +47,7 @@ def lanewise(function: Callable[..., Any]) -> Any:
         ]
         result = function(*inputs)
         several = isinstance(result, tuple)
-        roots = emit.to_primitives([constant(r) for r in (result if several else [result])])
+        roots = to_primitives([constant(r) for r in (result if several else [result])])
         kinds = [Lanes(root.kind) for root in roots]
         returned = types.Tuple(kinds) if several else kinds[0]
 

@@ -80,8 +80,7 @@ class Program:
         self.staging, self.outputs, self.describe = staging, outputs, describe
         self.operations: list[Operation] = []
         self.channels = [Channel("x", 0, staging.space.shape)]
-        self._compile = compile is not False
-        self._tracer = tracer = Tracer(staging, self._compile, describe)
+        self._tracer = tracer = Tracer(staging, compile is not False, describe)
         self.parameters = tracer.parameters
         self.start = None
         if formula := staging.initial.formula:
@@ -115,7 +114,7 @@ class Program:
         self.after_readings = [self._add_visits(visits) for visits in staging.after_readings]
         self.observe = self._add(self._observe) if outputs.observe else None
         self._add_features()
-        self.plain = {function.role: reason for function, reason in tracer.ledger.plain.items()}
+        self.plain = tracer.plain
         if compile and self.plain:
             raise ValueError(f"compile=True, but {self.why_plain()}")
         self.takes_law = any(function.takes("law") for function in staging.functions)
@@ -197,9 +196,7 @@ class Program:
     ) -> int:
         weighs, moves = (stage.weighs, stage.moves) if stage else (NOT_AT_ALL, False)
         update = self._tracer.update(formula, step, datum, moves)
-        native = self._compile and not update.holds_python
-        kernel = compile_update(update) if native else None
-        self.operations.append(Operation(update, kernel, weighs, moves))
+        self.operations.append(Operation(update, self._tracer.kernel(update), weighs, moves))
         return len(self.operations) - 1
 
     def _add_visits(self, visits: Visits, formula: Formula | None = None) -> Item:

@@ -1,15 +1,12 @@
 """One formula of a model, applied to a few particles outside the grid loop."""
 
-import ctypes
 from typing import Any
 
 import numpy as np
 
 from discretization.formulas.context import ModelError
-from moran.compiler.kernel import LANES, compile_update
+from moran.compiler.kernel import LANES
 from moran.compiler.staging.tracer import Formula, Tracer
-
-_CALL = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 9)
 
 
 class Standalone:
@@ -18,8 +15,7 @@ class Standalone:
     def __init__(self, tracer: Tracer, formula: Formula) -> None:
         self.update = update = tracer.update(formula)
         self.parameters = np.array(list(tracer.parameters.values()), float)
-        native = tracer.ledger.trace and not update.holds_python
-        self.kernel = compile_update(update) if native else None
+        self.kernel = tracer.kernel(update)
 
     def draw_noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
         normals, words, _ = self.update.noise
@@ -46,11 +42,7 @@ class Standalone:
             for k, value in zip(self.update.rows, values):
                 np.copyto(state[k], value, where=alive)
             return
-        log_weight = np.where(alive, 0.0, -np.inf)
-        fault = _CALL(self.kernel.address)(
-            *(state.ctypes.data, width, log_weight.ctypes.data, width, noise.ctypes.data, width),
-            *(row.ctypes.data, self.parameters.ctypes.data, self.kernel.tables.ctypes.data),
-        )
+        fault = self.kernel(state, np.where(alive, 0.0, -np.inf), noise, row, self.parameters)
         if fault and explain:
             part = slice(fault - 1, fault - 1 + LANES)
             self._interpret(state[:, part], row, noise[:, part], alive[part])

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moran.compiler import graph, operations
+from moran.compiler import graph, operations, tables
 from moran.compiler.derivatives import (
     NotDifferentiable,
     forward,
@@ -100,7 +100,7 @@ def test_an_unused_branch_leaks_nothing(output, mode):
 
 @both_modes
 def test_flat_operations_give_a_structural_zero(mode):
-    table = graph.lookup(graph.Table([1.0, 5.0]), X)
+    table = tables.lookup(tables.Table([1.0, 5.0]), X)
     flat = apply("floor", X) + table + apply("mask_to_real", X > 0) + apply("sqrt", Y)
     assert mode(flat * Z, [X])[0] is ZERO
 
@@ -128,7 +128,7 @@ def test_a_dense_product_is_linear(mode):
     rng = np.random.default_rng(0)
     matrix, point = rng.normal(size=(18, 20)), rng.normal(size=20)
     xs = [input_node("state", k) for k in range(20)]
-    rows = graph.matrix_product(matrix, xs)
+    rows = tables.matrix_product(matrix, xs)
     assert rows[0].op == "item"
     output = sum((row * row for row in rows[1:]), ZERO)
     assert values(mode(output, xs), point) == pytest.approx(2 * matrix[1:].T @ matrix[1:] @ point)
@@ -143,7 +143,7 @@ def test_variables_are_independent_whatever_they_are_made_of(mode):
 @both_modes
 def test_refusals_concern_only_what_the_derivative_passes_through(mode):
     [count] = graph.loop(lambda v: v[0] < X, lambda v: [v[0] + 1], [ZERO])
-    [called] = graph.opaque(np.sin, Y > 0, [X], 1)
+    [called] = graph.items_of(graph.make("call", (Y > 0, X), (np.sin, 1), "real"), ["real"])
     for node, words in (count, "loop"), (called, "Python"), (apply("trigamma", X), "trigamma"):
         with pytest.raises(NotDifferentiable, match=words):
             mode(node * Y, [X])

@@ -12,7 +12,7 @@ import pytest
 
 from moran.compiler import caching, locks
 from moran.compiler.graph import input_node
-from moran.compiler.kernel import run_compiled
+from tests.compiler.support import run_compiled
 from tests.test_imports import SOURCES
 
 FACTOR = 2

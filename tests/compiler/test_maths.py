@@ -9,8 +9,8 @@ from scipy import stats
 from moran.compiler import maths
 from moran.compiler.graph import ZERO, apply, in_order, input_node, loop
 from moran.compiler.interpreter import evaluate
-from moran.compiler.kernel import run_compiled
 from moran.compiler.operations import FROM_NUMPY, FROM_SCIPY, PRIMITIVES, implementation
+from tests.compiler.support import run_compiled
 
 X, Y = input_node("state", 0), input_node("state", 1)
 WORD_X, WORD_Y = apply("real_bits", X), apply("real_bits", Y)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import moran
-from moran.compiler import graph, reuse
+from moran.compiler import graph, reuse, tables
 from moran.engine import pilot
 
 SETTINGS = {"n_particles": 64, "seed": 1}
@@ -85,4 +85,4 @@ def test_neither_a_function_nor_a_large_table_outlives_its_call(wrapped):
     one_step(np.sin, 0.0)
     gc.collect()
     assert table() is None
-    assert all(kept.lasting for kept in graph._tables.values())
+    assert all(kept.lasting for kept in tables._tables.values())

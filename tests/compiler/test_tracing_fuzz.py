@@ -10,9 +10,8 @@ import numpy as np
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from moran.compiler.kernel import run_compiled
 from moran.compiler.tracing import Untraceable
-from tests.compiler.tracing_support import assert_same, interpret
+from tests.compiler.support import assert_same, interpret, run_compiled
 
 RNG = np.random.default_rng(5)
 REALS = RNG.choice([np.nan, np.inf, -np.inf, *np.arange(-8, 9) / 4], (64, 3))

@@ -10,7 +10,7 @@ from scipy import interpolate, special, stats
 from moran.compiler.tracing import trace_call
 from moran.compiler.tracing.elementary import ON_INTEGERS, ON_REALS
 from moran.compiler.tracing.special import SPECIAL
-from tests.compiler.tracing_support import assert_same, directly, plain, traced
+from tests.compiler.support import assert_same, directly, plain, traced
 
 EDGES = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 2.0, 3.0, 0.3, 40.0, -800.0]
 PAIRS = np.array(list(itertools.product(EDGES, repeat=2)))

@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from moran.compiler.graph import Table, in_order
+from moran.compiler.graph import in_order
+from moran.compiler.tables import Table
 from moran.engine.program import Program
 
 _OWN = ("moran", "discretization")

@@ -10,19 +10,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from moran.compiler.derivatives.rules import FLAT, MINUS_ONE, PARTIALS, REFUSED
-from moran.compiler.graph import (
-    FALSE,
-    ONE,
-    TRUE,
-    ZERO,
-    Node,
-    Nodes,
-    in_order,
-    matrix_product,
-    rebuild,
-    select,
-)
+from moran.compiler.graph import FALSE, ONE, TRUE, ZERO, Node, Nodes, in_order, rebuild, select
 from moran.compiler.reuse import reused
+from moran.compiler.tables import matrix_product
 
 
 class NotDifferentiable(ValueError):

@@ -13,7 +13,8 @@ import numpy as np
 
 from moran.compiler.draws.continuous import gamma
 from moran.compiler.draws.streams import Stream, until_accepted
-from moran.compiler.graph import FALSE, ONE, ZERO, Node, Table, apply, fma, lookup, select, table_of
+from moran.compiler.graph import FALSE, ONE, ZERO, Node, apply, fma, select
+from moran.compiler.tables import Table, lookup, table_of
 
 REJECTION_FROM = 10.0  # the smallest mean for which the hats below hold
 _NEGLIGIBLE = 2.0**-60  # ends a search that rounding has carried past the total mass

@@ -8,7 +8,8 @@ import numpy as np
 from moran.compiler.draws import continuous, counts
 from moran.compiler.draws import refusals as rules
 from moran.compiler.draws.streams import Stream
-from moran.compiler.graph import ONE, ZERO, Node, apply, constant, matrix_product, select
+from moran.compiler.graph import ONE, ZERO, Node, apply, constant, select
+from moran.compiler.tables import matrix_product
 from moran.compiler.tracing import Untraceable
 
 

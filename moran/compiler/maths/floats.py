@@ -40,7 +40,7 @@ def copysign(size: Operand, sign: Node) -> Node:
     return apply("copysign", size, sign)
 
 
-def equal(a: Node, b: Operand) -> Node:
+def equal(a: Operand, b: Operand) -> Node:
     return apply("equal", a, b)
 
 

@@ -45,17 +45,17 @@ def _small_power(x: Node, y: float) -> Node:
         return sqrt(x)  # as NumPy does for this constant, even at -0 and -inf
     count = int(abs(y))
     if y.is_integer():
-        return _repeated_product(x if y >= 0 else 1.0 / x, count)
+        return repeated_product(x if y >= 0 else 1.0 / x, count)
     root = select(equal(x, -INF), INF, abs(sqrt(x)))
     if y > 0:
-        return _repeated_product(abs(x), count) * root
-    return _repeated_product(1.0 / abs(x), count) / root
+        return repeated_product(abs(x), count) * root
+    return repeated_product(1.0 / abs(x), count) / root
 
 
-def _repeated_product(x: Node, count: int) -> Node:
+def repeated_product(x: Node, count: int) -> Node:
     if count == 0:
         return ONE
-    half = _repeated_product(x, count // 2)
+    half = repeated_product(x, count // 2)
     return half * half * x if count % 2 else half * half
 
 

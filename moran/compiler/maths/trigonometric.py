@@ -7,7 +7,7 @@ cos(r) to take, and with which sign.
 import math
 from functools import lru_cache
 
-from moran.compiler.graph import ONE, ZERO, Node, Table, apply, fma, lookup, select
+from moran.compiler.graph import ONE, ZERO, Node, apply, fma, select
 from moran.compiler.maths import coefficients
 from moran.compiler.maths.floats import (
     INF,
@@ -26,6 +26,7 @@ from moran.compiler.maths.floats import (
     rint,
     sqrt,
 )
+from moran.compiler.tables import Table, lookup
 
 HALF_PI, HALF_PI_TAIL = math.pi / 2, 6.123233995736766e-17
 TAN_EIGHTH_PI = math.sqrt(2) - 1

@@ -107,4 +107,5 @@ class TracedContext(Context):
         return self.rng.repeat(condition, lambda now, rng: body(now, self.but(rng=rng)), state)
 
     def take(self, table: np.ndarray, *indices: Value) -> Any:
-        return tracing.take(table, *(wrap(real_nodes(i)[0], integer=True) for i in indices))
+        whole = (wrap(real_nodes(index)[0], integer=True) for index in indices)
+        return tracing.take(table, *whole, wraps=False)

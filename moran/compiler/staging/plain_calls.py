@@ -11,8 +11,9 @@ import numpy as np
 from discretization.formulas.context import StateSpace, Value
 from discretization.formulas.functions import ModelFunction, Vectorized, real_array
 from discretization.formulas.law import Law
-from moran.compiler.graph import Node, opaque
-from moran.compiler.tracing import guard, is_traced, real_nodes, unwrap, wrap
+from moran.compiler.graph import Node, items_of, make
+from moran.compiler.tracing import guard, is_traced, real_nodes, shaped, unwrap
+from moran.compiler.tracing.paths import spend
 
 Example = Callable[[Sequence[Node]], np.ndarray]  # a row for each node: its values at real states
 current_law: ContextVar[Law] = ContextVar("current_law")  # set by whoever interprets the graph
@@ -107,7 +108,10 @@ def plain_call(
             raise ValueError(f"{function.role} gives shape {result.shape[:-1]}, not {shape}")
         return result.reshape(prod(shape), -1)
 
-    return wrap(np.array(opaque(flat, guard(), nodes, prod(shape)), object).reshape(shape))
+    spend(prod(shape))
+    # The interpreter calls `flat` on the particles for which the guard holds.
+    node = make("call", (guard(), *nodes), (flat, prod(shape)), "real")
+    return shaped(items_of(node, ["real"] * prod(shape)), shape)
 
 
 def _refuse_shared_draws(

@@ -14,13 +14,14 @@ from discretization.staging.stages import Staging
 from moran.compiler.draws import TracedGenerator
 from moran.compiler.graph import Node, Nodes, in_order, input_node, numbered_symbols, substitute
 from moran.compiler.interpreter import evaluate
-from moran.compiler.kernel import Noise, Update
+from moran.compiler.kernel import MOST_NODES, Kernel, Noise, Update, compile_update
 from moran.compiler.reuse import recall, reused
 from moran.compiler.staging.context import Ledger, TracedContext, real_nodes, shaped
 from moran.compiler.staging.law import TracedLaw
 from moran.compiler.staging.plain_calls import current_law
 from moran.compiler.staging.verification import disagreements
 from moran.compiler.tracing import wrap
+from moran.compiler.tracing.paths import one_stage
 
 EXAMPLES = 3  # real states on which each function is tried
 # Gives new values for some rows of a particle, by their numbers, and its gain in log-weight.
@@ -68,6 +69,21 @@ class Tracer:
         self._row = self._schedule.shared_rows(np.zeros(1, int))[0]
         first = staging.initial.draw(np.random.default_rng(0), EXAMPLES, staging.space)
         self._states = np.array(first, float)
+        self._too_large: dict[str, str] = {}
+
+    @property
+    def plain(self) -> dict[str, str]:
+        """What could not be compiled so far, each with the reason."""
+        return {function.role: why for function, why in self.ledger.plain.items()} | self._too_large
+
+    def kernel(self, update: Update) -> Kernel | None:
+        """None if the update has to be interpreted."""
+        if not self.ledger.trace or update.holds_python:
+            return None
+        if len(update.order) > MOST_NODES:
+            self._too_large["the step"] = f"it takes more than {MOST_NODES:,} operations"
+            return None
+        return compile_update(update)
 
     def update(
         self, formula: Formula, step: int = 0, datum: np.ndarray | None = None, moves: bool = False
@@ -87,7 +103,7 @@ class Tracer:
                 datum=None if datum is None else inputs("row", self.datum_start, datum.shape),
             )
             x = inputs("state", 0, (size,))
-            with numbered_symbols("stage"):
+            with numbered_symbols("stage"), one_stage():
                 rows, gain = formula(x, context)
             gain = context.require(gain, gain < np.inf, _bad_weight, x, gain)
             nodes = {k: n for first, v in rows.items() for k, n in enumerate(real_nodes(v), first)}

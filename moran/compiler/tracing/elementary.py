@@ -6,7 +6,9 @@ from functools import partial
 from operator import and_, invert, or_, xor
 from typing import Any
 
-from moran.compiler.graph import ONE, ZERO, Node, Operand, apply, constant, select
+from moran.compiler.graph import ONE, ZERO, Node, apply, constant, select
+from moran.compiler.maths.floats import equal
+from moran.compiler.maths.powers import repeated_product
 from moran.compiler.operations import FROM_NUMPY
 
 MULTIPLIED_OUT = 16  # a whole power up to this is a product, which is faster than `power`
@@ -24,20 +26,12 @@ def as_mask(node: Node) -> Node:
     return node if node.kind == "mask" else apply("not_equal", node, ZERO)
 
 
-def equal(a: Operand, b: Operand) -> Node:
-    return apply("equal", a, b)
-
-
 def isnan(x: Node) -> Node:
     return apply("not_equal", x, x)
 
 
 def isfinite(x: Node) -> Node:
     return abs(x) < math.inf
-
-
-def is_whole(x: Node) -> Node:
-    return equal(apply("floor", x), x)
 
 
 def maximum(a: Node, b: Node) -> Node:
@@ -64,27 +58,20 @@ def logaddexp(a: Node, b: Node) -> Node:
     return larger + apply("log1p", apply("exp", gap))
 
 
-def _whole_power(base: Node, exponent: int) -> Node:
-    if exponent < 2:
-        return base if exponent else ONE
-    half = _whole_power(base, exponent // 2)
-    return half * half * base if exponent % 2 else half * half
-
-
 def power(base: Node, exponent: Node) -> Node:
     if exponent.op == "constant":
         value = exponent.value
         if value == 0.5:
             return apply("sqrt", base)
         if value.is_integer() and abs(value) <= MULTIPLIED_OUT:
-            return _whole_power(base if value >= 0 else 1.0 / base, int(abs(value)))
+            return repeated_product(base if value >= 0 else 1.0 / base, int(abs(value)))
     return apply("power", base, exponent)
 
 
 def integer_power(base: Node, exponent: Node) -> Node:
     """By repeated squaring, which is exact wherever the result can be."""
     if exponent.op == "constant" and 0 <= exponent.value < 64:
-        return _whole_power(base, int(exponent.value))
+        return repeated_product(base, int(exponent.value))
     result, square, rest = ONE, base, exponent
     for _ in range(6):
         half = apply("floor", rest * 0.5)

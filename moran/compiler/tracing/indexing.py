@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from moran.compiler.graph import ZERO, Check, Node, lookup, select, table_of
+from moran.compiler.graph import ZERO, Check, Node, select
+from moran.compiler.maths.floats import equal, is_whole
+from moran.compiler.tables import lookup, table_of
 from moran.compiler.tracing import constants, ufuncs
-from moran.compiler.tracing.elementary import as_mask, as_real, equal, is_whole
+from moran.compiler.tracing.elementary import as_mask, as_real
 from moran.compiler.tracing.errors import Untraceable
 from moran.compiler.tracing.paths import require, spend
 from moran.compiler.tracing.values import (
@@ -36,13 +38,14 @@ def _in_bounds(length: int) -> Check:
     return Check(error)
 
 
-def checked_position(index: Node, length: int) -> Node:
+def checked_position(index: Node, length: int, wraps: bool = True) -> Node:
     """The index counted from the start, provided that it is valid."""
-    valid = (index >= -length) & (index < length) & is_whole(index)
-    return require(select(index < 0, index + length, index), valid, _in_bounds(length), [index])
+    valid = (index >= -length * wraps) & (index < length) & is_whole(index)
+    position = select(index < 0, index + length, index) if wraps else index
+    return require(position, valid, _in_bounds(length), [index])
 
 
-def _flat_positions(shape: tuple[int, ...], key: Sequence[Any]) -> np.ndarray:
+def _flat_positions(shape: tuple[int, ...], key: Sequence[Any], wraps: bool = True) -> np.ndarray:
     """The place in the flattened array of each element of `array[key]`, as nodes."""
     named = sum(part is not None and part is not ... for part in key)
     if named > len(shape):
@@ -61,7 +64,7 @@ def _flat_positions(shape: tuple[int, ...], key: Sequence[Any]) -> np.ndarray:
         index = as_array(part)
         if index.dtype is BOOL:
             raise Untraceable("a condition is used as a subscript together with traced ones")
-        traced[axis] = each(lambda node, n=shape[axis]: checked_position(node, n), index.nodes)
+        traced[axis] = each(partial(checked_position, length=shape[axis], wraps=wraps), index.nodes)
         stand_ins.append(np.zeros(index.shape, int))
         axis += 1
     strides = [math.prod(shape[k + 1 :]) for k in range(len(shape))]
@@ -95,11 +98,11 @@ def _is_mask(key: Any) -> bool:
     return isinstance(key, Array) and key.dtype is BOOL
 
 
-def take(values: np.ndarray, *indices: Any) -> Any:
+def take(values: np.ndarray, *indices: Any, wraps: bool = True) -> Any:
     """`values[indices]` for a constant table, at no cost per entry.
 
-    Negative indices count from the end. One that is out of range, or not whole, raises IndexError
-    when a particle gets there.
+    Negative indices count from the end if it `wraps`, which delays each look-up. One that is out of
+    range, or not whole, raises IndexError when a particle gets there.
     """
     values = np.asarray(values)
     if not constants.varies(indices):
@@ -109,7 +112,9 @@ def take(values: np.ndarray, *indices: Any) -> Any:
         return Selection.of(as_array(values), indices[0])
     dtype = REAL if values.dtype == np.float32 else traced_dtype(values.dtype)
     table = table_of(values)
-    nodes = each(lambda position: lookup(table, position), _flat_positions(values.shape, indices))
+    nodes = each(
+        lambda position: lookup(table, position), _flat_positions(values.shape, indices, wraps)
+    )
     return _as_copy(each(as_mask, nodes) if dtype is BOOL else nodes, dtype, indices)
 
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from moran.compiler.graph import ONE, UNROLLED_PRODUCTS, Check, Node, matrix_product, rebuild
+from moran.compiler.graph import ONE, Check, Node, Nodes, rebuild
+from moran.compiler.reuse import reused
+from moran.compiler.tables import matrix_product
 from moran.compiler.tracing import constants, reductions
 from moran.compiler.tracing.errors import Untraceable
 from moran.compiler.tracing.paths import require, spend
@@ -22,6 +24,7 @@ from moran.compiler.tracing.values import (
     objects,
 )
 
+SMALL_MATRIX = 9  # entries; a larger one is searched for a constant factor
 _SINGULAR = Check(lambda _: np.linalg.LinAlgError("Singular matrix"))
 _INDEFINITE = Check(lambda _: np.linalg.LinAlgError("Matrix is not positive definite"))
 
@@ -35,23 +38,38 @@ def _constant_times(matrix: np.ndarray, array: Array) -> Array:
     return Array(product.reshape(len(matrix), *array.shape[1:]), dtype)
 
 
-def _scaled_constant_times(a: Array, vector: Array) -> Array | None:
-    """`a @ vector` as a loop, if `a` is a constant matrix with its rows or its columns scaled."""
-    matrix, scales, checks = np.ones(a.shape), np.empty(a.shape, object), []
-    for place, node in np.ndenumerate(a.nodes):
+@reused
+def _factored(nodes: Nodes, columns: int) -> tuple[bytes, Nodes, Nodes, Nodes]:
+    """A matrix as constants, the common factors of its columns and of its rows, and its checks.
+
+    Either tuple of factors is empty unless every column, or every row, has one.
+    """
+    numbers, factors, checks = [], [], []
+    for node in nodes:
         while node.op == "check":
             checks.append(node)
             node = node.args[0]
-        parts = sorted(node.args, key=lambda arg: arg.op != "constant")
+        number, parts = 1.0, sorted(node.args, key=lambda arg: arg.op != "constant")
         if node.op == "constant":
-            matrix[place], node = node.value, ONE
+            number, node = node.value, ONE
         elif node.op == "multiply" and parts[0].op == "constant":
-            matrix[place], node = parts[0].value, parts[1]
-        scales[place] = node
-    if (scales == scales[:1]).all():
-        product = _constant_times(matrix, Array(scales[0]) * vector)
-    elif (scales == scales[:, :1]).all():
-        product = Array(scales[:, 0]) * _constant_times(matrix, vector)
+            number, node = parts[0].value, parts[1]
+        numbers.append(number)
+        factors.append(node)
+    table = np.array(factors, object).reshape(-1, columns)
+    of_columns = tuple(table[0]) if (table == table[:1]).all() else ()
+    of_rows = tuple(table[:, 0]) if (table == table[:, :1]).all() else ()
+    return np.array(numbers, float).tobytes(), of_columns, of_rows, tuple(checks)
+
+
+def _scaled_constant_times(a: Array, vector: Array) -> Array | None:
+    """`a @ vector` with half the work, if `a` is a constant matrix with scaled rows or columns."""
+    numbers, of_columns, of_rows, checks = _factored(tuple(a.nodes.flat), a.shape[1])
+    matrix = np.frombuffer(numbers).reshape(a.shape)
+    if of_columns:
+        product = _constant_times(matrix, as_array(of_columns) * vector)
+    elif of_rows:
+        product = as_array(of_rows) * _constant_times(matrix, vector)
     else:
         return None
     for check in checks:
@@ -72,7 +90,7 @@ def matmul(a: Any, b: Any) -> Any:
         if right is not None and b.ndim == 2:
             return _constant_times(right.T, a.T).T
     a, b = as_array(a), as_array(b)
-    large = a.size > UNROLLED_PRODUCTS and (a.ndim, b.ndim, a.dtype) == (2, 1, REAL)
+    large = a.size > SMALL_MATRIX and (a.ndim, b.ndim, a.dtype) == (2, 1, REAL)
     if large and (product := _scaled_constant_times(a, b)) is not None:
         return product
     if b.ndim == 1:

@@ -10,15 +10,16 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from moran.compiler.graph import TRUE, Check, Node, checked
-from moran.compiler.tracing.errors import Untraceable
+from moran.compiler.tracing.errors import Refusal, Untraceable
 
 MAX_PATHS = 64
-MAX_OPERATIONS = 200_000
+MAX_OPERATIONS = 200_000  # of one function, or of one operation on arrays
+MAX_STAGE_OPERATIONS = 1_000_000  # of a formula, with each call that it makes to a function
 
 
 @dataclass
 class Budget:
-    """The operations left to one traced call, over all its paths."""
+    """The operations left to a stage, or to one traced call over all its paths."""
 
     left: int = MAX_OPERATIONS
 
@@ -37,6 +38,7 @@ class Path:
 
 current_path: ContextVar[Path | None] = ContextVar("current_path", default=None)
 _given: ContextVar[Node] = ContextVar("given", default=TRUE)
+_stage: ContextVar[Budget | None] = ContextVar("stage", default=None)
 
 
 def guard() -> Node:
@@ -80,13 +82,30 @@ def decide(condition: Node) -> bool:
     return path.answers[condition]
 
 
+@contextmanager
+def one_stage() -> Iterator[None]:
+    """Refuse a formula that is too large to be a graph, compiled or not."""
+    token = _stage.set(Budget(MAX_STAGE_OPERATIONS))
+    try:
+        yield
+    finally:
+        _stage.reset(token)
+
+
 def spend(operations: int) -> None:
     """Count work that is about to be done, so that a huge trace stops early."""
-    path = current_path.get()
-    if path is not None:
+    if (path := current_path.get()) is not None:
         path.budget.left -= operations
-    if operations > MAX_OPERATIONS or (path is not None and path.budget.left < 0):
-        raise Untraceable(f"it takes more than {MAX_OPERATIONS:,} operations")
+        if path.budget.left < 0:
+            raise Untraceable(f"it takes more than {MAX_OPERATIONS:,} operations")
+    if (stage := _stage.get()) is not None:
+        stage.left -= operations
+    if operations > MAX_OPERATIONS or (stage is not None and stage.left < 0):
+        raise Refusal(
+            f"the model is too large: a step may take at most {MAX_STAGE_OPERATIONS:,} operations "
+            f"for each particle, on arrays of at most {MAX_OPERATIONS:,} entries. A matrix costs "
+            'least if it is constant, and scheme="weak2" needs the noise twice for each column.'
+        )
 
 
 def placeholder(position: int) -> str:

@@ -41,6 +41,14 @@ _reduced = reused(functools.reduce)
 
 
 @reused
+def _in_pairs(rule: Callable[[Node, Node], Node], nodes: Nodes) -> Node:
+    """A fold whose order cannot matter, as a tree: a chain would make each test wait for the last."""
+    while len(nodes) > 4:
+        nodes = (*map(rule, nodes[::2], nodes[1::2]), *nodes[len(nodes) // 2 * 2 :])
+    return functools.reduce(rule, nodes)
+
+
+@reused
 def _accumulated(rule: Callable[[Node, Node], Node], nodes: Nodes) -> Nodes:
     return tuple(itertools.accumulate(nodes, rule))
 
@@ -73,7 +81,8 @@ def reduce(
         array = as_array(np.where(where, array, initial if identity is None else identity))
     first = [] if initial is None else [cast(as_array(initial), dtype).item()]
     rule, _ = ufuncs.formula(name, dtype, dtype)
-    fold = lambda nodes: _reduced(rule, (*first, *nodes))
+    combine = _in_pairs if name in ("logical_and", "logical_or") else _reduced
+    fold = lambda nodes: combine(rule, (*first, *nodes))
     return from_nodes(_fold(fold, cast(array, dtype), axis, keepdims), dtype)
 
 

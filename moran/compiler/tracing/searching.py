@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from moran.compiler.graph import ZERO, Node, lookup, select, table_of
+from moran.compiler.graph import ZERO, Node, select
+from moran.compiler.maths.floats import equal
+from moran.compiler.tables import lookup, table_of
 from moran.compiler.tracing import constants, indexing
-from moran.compiler.tracing.elementary import equal, isnan
+from moran.compiler.tracing.elementary import isnan
 from moran.compiler.tracing.errors import Untraceable
 from moran.compiler.tracing.paths import spend
 from moran.compiler.tracing.values import INT, REAL, Scalar, as_array, cast, each, from_nodes

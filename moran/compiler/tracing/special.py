@@ -5,7 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 from moran.compiler.graph import ZERO, Node, apply, select
-from moran.compiler.tracing.elementary import equal, is_whole, isfinite, isnan
+from moran.compiler.maths.floats import equal, is_whole
+from moran.compiler.tracing.elementary import isfinite, isnan
 
 exp, log, log1p, gammaln = (partial(apply, op) for op in ("exp", "log", "log1p", "gammaln"))
 

@@ -10,15 +10,9 @@ from typing import Any
 import numpy as np
 
 from moran.compiler.graph import Node, constant, select
+from moran.compiler.maths.floats import equal
 from moran.compiler.tracing import constants, indexing, linear_algebra, reductions
-from moran.compiler.tracing.elementary import (
-    ON_INTEGERS,
-    ON_MASKS,
-    ON_REALS,
-    as_mask,
-    as_real,
-    equal,
-)
+from moran.compiler.tracing.elementary import ON_INTEGERS, ON_MASKS, ON_REALS, as_mask, as_real
 from moran.compiler.tracing.errors import Untraceable
 from moran.compiler.tracing.paths import spend
 from moran.compiler.tracing.special import SPECIAL

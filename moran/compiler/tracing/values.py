@@ -66,6 +66,11 @@ class Traced:
         return int(self._number())
 
     def __index__(self) -> int:
+        if constants.varies(self):
+            raise Untraceable(
+                "a traced value is used where Python needs an ordinary number; to look it up in a "
+                "list, write np.array([...])[k]"
+            )
         return self._number().__index__()
 
     def __bool__(self) -> bool:

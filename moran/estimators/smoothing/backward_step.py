@@ -57,7 +57,7 @@ class BackwardStep:
         self.resets = bool(self.staging.after_readings)
         tracer = Tracer(self.staging, compile is not False, program.describe)
         self.code, self.law = Standalone(tracer, self._gain), tracer.law
-        program.plain |= {function.role: why for function, why in tracer.ledger.plain.items()}
+        program.plain |= tracer.plain
         if compile and program.plain:
             raise ValueError(f"compile=True, but {program.why_plain()}")
         self.clock = Schedule(self.staging.grid, list(self.staging.held.values()), ()).shared_rows

@@ -1,11 +1,12 @@
-"""Run a function both ways, traced and plain, for the tracing tests."""
+"""Run a graph, interpreted or compiled, and run a function both traced and plain."""
 
 import warnings
 
 import numpy as np
 
-from moran.compiler.graph import input_node
+from moran.compiler.graph import ZERO, input_node
 from moran.compiler.interpreter import evaluate
+from moran.compiler.kernel import LANES, Noise, Update, compile_update
 from moran.compiler.tracing import as_real, trace_call, unwrap, wrap
 
 
@@ -23,6 +24,22 @@ def columns(states):
 
 def interpret(roots, state):
     return evaluate(roots, lambda _, k: state[k], np.ones(state.shape[1], bool))
+
+
+def run_compiled(roots, state, *, normals=None, words=None):
+    """Real `roots` for each column of `state`. A check that fails raises FloatingPointError."""
+    size, count = state.shape
+    noise = [
+        np.empty((0, count)) if rows is None else rows.view(float) for rows in (normals, words)
+    ]
+    update = Update(dict(enumerate(roots, size)), ZERO, Noise(*map(len, noise), 0))
+    work = np.concatenate([state, np.zeros((len(roots), count)), *noise])
+    work = np.ascontiguousarray(np.pad(work, [(0, 0), (0, -count % LANES)]))
+    log_weight = np.where(np.arange(work.shape[1]) < count, 0.0, -np.inf)
+    end, nothing = size + len(roots), np.empty(0)
+    if fault := compile_update(update)(work, log_weight, work[end:], nothing, nothing):
+        raise FloatingPointError(f"a check failed near particle {fault - 1}")
+    return work[size:end, :count]
 
 
 def traced(function, states, *, call=trace_call, run=interpret):
