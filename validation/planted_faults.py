@@ -88,7 +88,7 @@ FAULTS = {
         _problem("gaussian_draws.independence"),
     ),
     "eigenvalue_bias_kept": Fault(
-        "moran/estimators/decay_rate.py",
+        "moran/estimators/slopes.py",
         " + np.nan_to_num(variance) / 2",
         "",
         "tests/analyses/test_eigenvalue.py::test_the_bias_of_a_small_population_is_removed",

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 
 from moran.analyses.common import several_runs
 from moran.analyses.common.execution import Outcome, execute
-from moran.analyses.common.long_run import DECAY, TIME_LIMIT, Estimate, Question, Target
+from moran.analyses.common.long_run import DECAY, TIME_LIMIT, Question, Target
 from moran.analyses.common.settings import Options, Settings
 from moran.models.tilting import Additive
+
+MEAN, RATE = "tilted_mean", "rate_function"
 
 
 def large_deviations(
@@ -69,10 +71,14 @@ def _additive(process: Any, *rest: Any) -> Additive:
 
 
 def _question(additive: Additive, s: float) -> Question:
-    sums = {"current": lambda z, following, _: following[-1] - z[-1]} if additive.counts else {}
-    integrate = {"density": additive.density} if additive.density else {}
-    aim, subject = (DECAY, f"the SCGF at s = {s:g}") if s else ([*sums, *integrate][0], "the mean")
-    return Question(additive.tilted(s), sums, integrate, aim=aim, subject=subject)
+    return Question(
+        additive.tilted(s),
+        sums={MEAN: lambda z, following, _: following[-1] - z[-1]} if additive.counts else {},
+        integrate={MEAN: additive.density} if additive.density else {},
+        plus_decay={MEAN: (RATE, s)},
+        aim=DECAY if s else MEAN,
+        subject=f"the SCGF at s = {s:g}" if s else "the mean",
+    )
 
 
 def _deviations(
@@ -84,17 +90,13 @@ def _deviations(
 ) -> Outcome:
     additive, values = additive_for(settings.params), tilts.ravel().tolist()
     runs = several_runs.answers([_question(additive, s) for s in values], target, settings, seed)
-    columns: dict[str, list[Estimate]] = {"scgf": [], "tilted_mean": [], "rate_function": []}
-    for s, run in zip(values, runs):
-        scgf = (
-            several_runs.combination((-1, run[DECAY])) if s else several_runs.exactly_zero(target)
-        )
-        parts = [(1.0, run[name]) for name in ("current", "density") if name in run.estimates]
-        mean = several_runs.combination(*parts)
-        rate = several_runs.combination((s, mean), (-1, scgf))
-        for column, estimate in zip(columns.values(), (scgf, mean, rate)):
-            column.append(estimate)
-    dataset = xr.Dataset(coords={"s": values})
+    columns = {
+        "scgf": [run[DECAY].times(-1 if s else 0) for s, run in zip(values, runs)],
+        MEAN: [run[MEAN] for run in runs],
+        RATE: [run[RATE].times(1 if s else 0) for s, run in zip(values, runs)],
+    }
+    variables = {}
     for name, column in columns.items():
-        dataset = dataset.assign(several_runs.stacked(column).variables(name, ("s",)))
+        variables |= several_runs.stacked(column).variables(name, ("s",))
+    dataset = xr.Dataset(variables, {"s": values})
     return several_runs.outcome(dataset if tilts.ndim else dataset.isel(s=0), runs)

@@ -67,13 +67,11 @@ def _lyapunov(
         *(Question(tangent.tilted(p), subject=f"the exponent of moment {p:g}") for p in distinct),
     ]
     top, *others = runs = several_runs.answers(questions, target, settings, seed)
-    dataset = xr.Dataset(top["exponent"].variables("exponent"))
-    if powers is not None:
-        found = {p: several_runs.combination((-1, run[DECAY])) for p, run in zip(distinct, others)}
-        if tangent.is_deterministic:
-            found = {p: several_runs.combination((p, top["exponent"])) for p in wanted}
-        found[0] = several_runs.exactly_zero(target)
-        variables = several_runs.stacked([found[p] for p in wanted])
-        dataset = dataset.assign(variables.variables("moment_exponent", ("moment",)))
-        dataset = dataset.assign_coords(moment=wanted).isel({} if powers.ndim else {"moment": 0})
-    return several_runs.outcome(dataset, runs)
+    variables = top["exponent"].variables("exponent")
+    if powers is None:
+        return several_runs.outcome(xr.Dataset(variables), runs)
+    found = {p: run[DECAY].times(-1) for p, run in zip(distinct, others)}
+    moments = several_runs.stacked([found.get(p, top["exponent"].times(p)) for p in wanted])
+    variables |= moments.variables("moment_exponent", ("moment",))
+    dataset = xr.Dataset(variables, {"moment": wanted})
+    return several_runs.outcome(dataset if powers.ndim else dataset.isel(moment=0), runs)

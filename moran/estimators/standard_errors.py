@@ -34,6 +34,7 @@ class Estimates:
     with_log_z: np.ndarray  # the covariance of that estimate with log Z's
     long_memory: np.ndarray  # whether the channel's errors outlive the labels
     still_growing: np.ndarray  # whether those of log Z do
+    growth: np.ndarray  # of the noise in log Z, from when labels were young to when they were old
 
     @property
     def log_z_se(self) -> np.ndarray:
@@ -98,6 +99,7 @@ def from_families(
         with_log_z=channel[layout.WITH_LOG_Z],
         long_memory=long_memory | np.logical_or.accumulate(spent),
         still_growing=still_growing,
+        growth=growth,
     )
 
 

@@ -3,25 +3,36 @@
 import numpy as np
 
 FEWEST_WAVES, MOST_WAVES = 3, 32
+LONGEST_LAG = 4
 
 
 def time_average(series: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each column, mean(series) / mean(weight) and its standard error.
 
     The series' slowest cosine waves have the same variance as its mean, and are independent of it.
-    Only those much slower than its memory are used. They are few, so the standard error is widened
-    by Student's factor, and 1.96 of it still covers 95%.
+    Only those much slower than its memory are used, with what it damps them by put back. They are
+    few, so the standard error is widened by Student's factor, and 1.96 of it still covers 95%.
     """
     count = len(series)
     value = series.mean(axis=0) / weight.mean(axis=0)
     residual = (series - value * weight) / weight.mean(axis=0)
-    power = (residual**2).sum(axis=0)
-    lagged = (residual[1:] * residual[:-1]).sum(axis=0)
-    correlation = np.clip(lagged / np.where(power > 0, power, 1.0), 0.01, 0.99)
+    correlation = _slow_correlation(residual)
     most = min(MOST_WAVES, count - 1)
-    waves = np.nan_to_num(-np.log(correlation) * count / 6).clip(min(FEWEST_WAVES, most), most)
-    waves = waves.astype(int)
+    waves = (-np.log(correlation) * count / 6).clip(min(FEWEST_WAVES, most), most).astype(int)
     orders = np.arange(1, most + 1)[:, None]
     cosines = np.sqrt(2) / count * np.cos(np.pi * orders * (np.arange(count) + 0.5) / count)
-    variance = ((cosines @ residual) ** 2 * (orders <= waves)).sum(axis=0) / waves
+    damping = 1 + correlation * (2 * np.sin(np.pi * orders / count / 2) / (1 - correlation)) ** 2
+    variance = ((cosines @ residual) ** 2 * damping * (orders <= waves)).sum(axis=0) / waves
     return value, np.sqrt(variance) * (1 + 1.2 / waves + 2 / waves**2)
+
+
+def _slow_correlation(residual: np.ndarray) -> np.ndarray:
+    """From one entry to the next, of the slowest part that shows. Quick noise hides it at lag 1."""
+    count, power = len(residual), (residual**2).sum(axis=0)
+    slowest = np.full(len(power), 0.01)
+    for lag in range(1, np.clip(count // 8, 1, LONGEST_LAG) + 1):
+        seen = (residual[lag:] * residual[:-lag]).sum(axis=0) / np.where(power > 0, power, 1.0)
+        seen += 2 * (1 + 3 * seen) / count  # taking off the mean lowers it
+        shows = seen > (1.5 / np.sqrt(count) if lag > 1 else 0)
+        slowest = np.maximum(slowest, np.where(shows, seen, 0.0) ** (1 / lag))
+    return np.minimum(slowest, np.exp(-1.5 / count))

@@ -11,6 +11,11 @@ SAFETY = 1.5  # a transient is given this many times as long as it can be seen
 ROUNDING = 1e-9
 
 
+def surprise_among(count: int) -> float:
+    """Raised so that chance makes a transient in any of several series no more often than in one."""
+    return float(np.sqrt(SURPRISE**2 + 2 * np.log(count)))
+
+
 def roughness(total: np.ndarray, lag: int) -> float:
     """The variance of a gain over `lag` reports, from the second half. A trend adds little."""
     late = total[len(total) // 2 :]
@@ -18,7 +23,9 @@ def roughness(total: np.ndarray, lag: int) -> float:
     return float(np.mean((gains[lag:] - gains[:-lag]) ** 2) / 2)
 
 
-def slope_settles_at(times: np.ndarray, total: np.ndarray, variance_rate: float) -> int:
+def slope_settles_at(
+    times: np.ndarray, total: np.ndarray, variance_rate: float, surprise: float = SURPRISE
+) -> int:
     """The index of a time from which `total`, such as log Z, grows at a steady rate.
 
     It is past the middle if there is none. `variance_rate` is the variance that `total` gathers in
@@ -37,15 +44,15 @@ def slope_settles_at(times: np.ndarray, total: np.ndarray, variance_rate: float)
     if np.isnan(variance_rate):
         variance = 4 * variance * lags / seen
     variance = np.fmax(variance, variance_rate * lengths) * (1 + lengths / late)
-    bound = SURPRISE * np.sqrt(variance) + ROUNDING * np.abs(total).max()
+    bound = surprise * np.sqrt(variance) + ROUNDING * np.abs(total).max()
     return _end_of_strays((np.abs(excess[starts + lags] - excess[starts]) > bound).any(axis=1))
 
 
-def level_settles_at(mean: np.ndarray, variance: np.ndarray) -> int:
+def level_settles_at(mean: np.ndarray, variance: np.ndarray, surprise: float = SURPRISE) -> int:
     """As `slope_settles_at`, for a population's mean, given the variance of each report of it."""
     last = len(mean) - 1
     late = slice(last - last // 4, None)
-    bound = SURPRISE * np.sqrt(1.5 * np.mean(variance[late])) + ROUNDING * np.abs(mean).max()
+    bound = surprise * np.sqrt(1.5 * np.mean(variance[late])) + ROUNDING * np.abs(mean).max()
     return _end_of_strays(np.abs(mean[: last // 2 + 1] - mean[late].mean()) > bound)
 
 
@@ -55,6 +62,30 @@ def _end_of_strays(strays: np.ndarray) -> int:
     counts = np.arange(1, len(found) + 1) - np.searchsorted(found, found // 2)  # since half as late
     backed = found[counts >= np.minimum((found + 1) / 4, 8)]
     return int(np.ceil(SAFETY * (backed[-1] + 1))) if len(backed) else 0
+
+
+def level_memory(mean: np.ndarray, variance: np.ndarray) -> float:
+    """In reports, the longest that the errors in any column of a population's means last.
+
+    An error of variance v that lasts for m reports changes by a variance of 2 v / m in each.
+    """
+    late = slice(len(mean) // 2, None)
+    change = np.diff(mean[late], axis=0).var(axis=0)
+    moves = change > (ROUNDING * np.abs(mean).max(axis=0)) ** 2
+    return np.fmax.reduce(2 * variance[late, moves].mean(axis=0) / change[moves], initial=0.0)
+
+
+def slope_memory(total: np.ndarray, variance: np.ndarray) -> float:
+    """In reports, how long the errors in the slope of `total` last; 0 if that cannot be told.
+
+    If they last for m lags, it gathers 3 m^2 times its `roughness` in variance at each lag.
+    """
+    last = len(total) - 1
+    lag, half = last // 32, last // 2
+    rough = roughness(total, lag) if lag else 0.0
+    gathered = (variance[-1] - variance[half]) * lag / (last - half)
+    can_tell = gathered > 0 and rough > (ROUNDING * np.abs(total).max()) ** 2
+    return lag * np.sqrt(gathered / (3 * rough)) if can_tell else 0.0
 
 
 def runs_away(times: np.ndarray, log_z: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> bool:

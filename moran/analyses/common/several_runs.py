@@ -42,20 +42,6 @@ def answers(
     return [long_run(each, target, settings, branch(seed, k)) for k, each in enumerate(questions)]
 
 
-def combination(*terms: tuple[float, Estimate]) -> Estimate:
-    """A weighted sum. Its errors are added, which bounds them whatever their correlation."""
-    known = all(part.error is not None for _, part in terms)
-    return Estimate(
-        sum(weight * part.value for weight, part in terms) + 0.0,
-        sum(abs(weight) * part.se for weight, part in terms),
-        sum(abs(weight) * part.error for weight, part in terms) if known else None,
-    )
-
-
-def exactly_zero(target: Target) -> Estimate:
-    return Estimate(0.0, 0.0, 0.0 if target.t_end is None else None)
-
-
 def stacked(estimates: Sequence[Estimate]) -> Estimate:
     parts = zip(*((each.value, each.se, each.error) for each in estimates))
     return Estimate(*(None if None in part else np.array(part, float) for part in parts))  # type: ignore[arg-type]

@@ -104,13 +104,12 @@ def _roughness(survey: Survey, program: Program, dt: float, burn_in: float) -> f
     program = retimed(program, ends[1] * dt, dt)
     flow = Flow(program, ends, settings, survey.next_seed())
     flow.advance(1).restart_families()
-    rows = program.channels[1].rows
-    flow.run.population.state[rows] = 0  # the sums on the way in could swamp those to be judged
+    flow.restart_sums()  # those of the way in could swamp the ones to be judged
     found = flow.advance().estimates()
     if np.isnan(found.log_z_variance[-1]):
         return np.inf
     d = program.staging.space.size
-    mean, square, change = np.reshape(found.mean[-1, rows], (3, -1)) / STEPS
+    mean, square, change = np.reshape(found.mean[-1, program.channels[1].rows], (3, -1)) / STEPS
     rest = 1e-13 * square + 1e-300  # what has come to rest still changes by rounding errors
     variance = np.maximum(square - mean**2 - rest, 0)
     forgetting = change / (2 * variance + 4 * rest)

@@ -25,7 +25,7 @@ def over_fixed_length(
     question: Question, t_end: float, settings: Settings, seed: np.random.SeedSequence
 ) -> LongRun:
     program = prepare(question, t_end, settings)
-    run = measure(program, settings, seed)
+    run = measure(question, program, settings, seed)
     if run.runs_away:
         raise no_ground_state(run, ", or none that it can reach by t_end")
     estimates, warnings, step = dict(run.estimates), list(run.warnings), program.staging.step

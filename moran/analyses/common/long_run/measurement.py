@@ -1,4 +1,4 @@
-"""One population at one time step: its burn-in, and the slopes and averages that follow it."""
+"""One population at one time step: its burn-in, and the signs by which to judge its limits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,18 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from moran.analyses.common.flow import Flow
-from moran.analyses.common.long_run.preparation import UNGUIDE
-from moran.analyses.common.long_run.records import DECAY, Estimate, Trace
+from moran.analyses.common.long_run.burn_in import is_spreading, margin, needed_burn_in
+from moran.analyses.common.long_run.limits import limits
+from moran.analyses.common.long_run.records import Estimate, Question, Trace
 from moran.analyses.common.problem import spread_times
 from moran.analyses.common.settings import Settings
 from moran.engine.program import Program
-from moran.estimators.decay_rate import decay_rate
 from moran.estimators.standard_errors import Estimates
 from moran.estimators.time_average import time_average
-from moran.estimators.transients import level_settles_at, roughness, runs_away, slope_settles_at
+from moran.estimators.transients import level_settles_at, runs_away, slope_memory
 
 PARTS = 128  # in which a run is watched for the end of its transient
 SHORTEST_BURN_IN = 1 / 16
+# If log Z gathers this much variance within its own memory, families die before their errors show.
+HASTY = 0.005
+STILL_GROWING = 1.2  # times the variance that young families saw, once they are old
 
 
 @dataclass(frozen=True)
@@ -73,85 +76,62 @@ def _time_at(times: np.ndarray, index: int) -> float:
 
 
 def measure(
-    program: Program, settings: Settings, seed: np.random.SeedSequence, least_burn_in: float = 0.0
+    question: Question,
+    program: Program,
+    settings: Settings,
+    seed: np.random.SeedSequence,
+    least_burn_in: float = 0.0,
 ) -> Measurement:
     """Run once, and discard at least `least_burn_in` and at most half."""
     steps, times = spread_times(program.staging, PARTS + 1)
     longest = (len(steps) - 1) // 2
-    least = max(least_burn_in, SHORTEST_BURN_IN * times[-1]) * (1 - 1e-9)
-    restart = min(int(np.searchsorted(times, least)), longest)
+    shortest = max(least_burn_in, SHORTEST_BURN_IN * times[-1]) * (1 - 1e-9)
+    least = min(int(np.searchsorted(times, shortest)), longest)
     while True:
-        flow = Flow(program, steps, settings, seed).advance(restart + 1)
+        # A report must follow the restart, to show what the new families owe to the past.
+        flow = Flow(program, steps, settings, seed).advance(least)
         flow.restart_families()
         found = flow.advance().estimates()
-        variance = flow.log_z_variance_since(restart, found)
-        needed = _needed_burn_in(program, times, found, variance / (times[-1] - times[restart]))
-        first = min(max(needed, restart), longest)
+        variance_rate = _gathered(flow, found, least) / (times[-1] - times[least])
+        needed = needed_burn_in(program, times, found, variance_rate)
+        first = min(max(needed + margin(program, found), least), longest)
         # Variance gathered before the burn-in ended can be taken off, unless it swamps the rest.
-        early = found.log_z_variance[first] if first > restart and not program.takes_law else 0.0
-        if first == restart or early <= variance / 2:
+        early, variance = found.log_z_variance[first], _gathered(flow, found, first)
+        if first == least or program.takes_law or 2 * early <= found.log_z_variance[-1]:
             break
         # Labels do not affect the particles, so a second pass repeats the first, bit for bit.
-        restart = first
-    variance -= early
-    lasting = found.still_growing & found.still_growing[-1] & (np.arange(len(times)) > restart)
-    found = replace(
-        found, long_memory=found.long_memory & ~_is_spreading(found), still_growing=lasting
-    )
+        least = first
+    found = _doubted(found, first, variance)
+    variance += 0 * found.log_z_variance[-1]
     long_memory = bool(found.long_memory[-1].any())
     if long_memory:  # errors outlive the families, but still show in log Z's slowest waves
         rates = (np.diff(found.log_z[first:]) / np.diff(times[first:]))[:, None]
         se = time_average(rates, np.ones_like(rates))[1][0]
         variance = np.maximum(variance, (se * (times[-1] - times[first])) ** 2)
-    estimates = {DECAY: Estimate(*decay_rate(times, found.log_z, first, variance))}
     return Measurement(
-        estimates | _slopes_and_averages(program, times, found, first),
+        limits(question, flow, times[first:], found.every(slice(first, None)), variance),
         Trace(times, found.log_z, float(times[first]), variance),
         *(settings, found, program.channels[0].rows, flow.warnings(found)),
         *(_time_at(times, needed), long_memory),
     )
 
 
-def _is_spreading(found: Estimates) -> np.ndarray:
-    """A free coordinate, or an angle that is never wrapped, forgets nothing and does no harm."""
-    _, early, _, late = (part.mean(axis=0) for part in np.array_split(found.variance, 4))
-    moves = np.abs(found.mean[-1] - found.mean[len(found.mean) // 2]) > 3 * np.sqrt(late)
-    return (late > 1.5 * early) | moves
+def _gathered(flow: Flow, found: Estimates, first: int) -> float:
+    """The variance of what log Z gained from this report on."""
+    variance = flow.log_z_variance_since(first, found)
+    early = 0.0 if flow.program.takes_law else found.log_z_variance[first]
+    return variance - np.minimum(early, variance / 2)
 
 
-def _needed_burn_in(
-    program: Program, times: np.ndarray, found: Estimates, variance_rate: float
-) -> int:
-    if found.log_z[-1] == -np.inf:
-        return 0
-    needs = [slope_settles_at(times, found.log_z, variance_rate)]
-    for channel in program.channels[1:]:
-        for row in range(channel.rows.start, channel.rows.stop):
-            mean, noise = found.mean[:, row], found.mean_variance[:, row]
-            if channel.is_sum:
-                needs.append(slope_settles_at(times, mean, noise[-1] / times[-1]))
-            else:
-                needs.append(level_settles_at(mean, noise))
-    return max(needs)
-
-
-def _slopes_and_averages(
-    program: Program, times: np.ndarray, found: Estimates, first: int
-) -> dict[str, Estimate]:
-    estimates, duration = {}, times[-1] - times[first]
-    channels = {channel.name: channel for channel in program.channels[1:]}
-    unguide = channels.pop(UNGUIDE, None)
-    for name, channel in channels.items():
-        mean = found.mean[:, channel.rows]
-        if channel.is_sum:  # the effects of the path's two ends are the same at both times
-            value = (mean[-1] - mean[first]) / duration
-            # Particles that move in step hide from the families what their ends still vary by.
-            lag = max(len(times) // 16, 1)
-            ends = [roughness(total, lag) for total in (mean - np.outer(times, value)).T]
-            se = np.sqrt(np.maximum(found.mean_variance[-1, channel.rows], ends)) / duration
-        else:
-            weight = found.mean[:, unguide.rows] if unguide else np.ones((len(mean), 1))
-            value, se = time_average(mean[first:], weight[first:])
-            se = se + 0 * found.log_z_variance[-1]  # NaN after a collapse
-        estimates[name] = Estimate(*(part.reshape(channel.shape)[()] for part in (value, se)))
-    return estimates
+def _doubted(found: Estimates, first: int, variance: float) -> Estimates:
+    """Keep the doubts that bear on a long-run limit, and add one that a whole run can show."""
+    last = len(found.log_z) - 1
+    within_memory = variance * slope_memory(found.log_z, found.log_z_variance) / (last - first)
+    growing = found.still_growing & found.still_growing[-1] & (np.arange(last + 1) >= first)
+    growing[-1] |= within_memory > HASTY and found.growth[-1] > STILL_GROWING
+    return replace(
+        found,
+        log_z_variance=np.where(growing, np.nan, found.log_z_variance),
+        long_memory=found.long_memory & ~is_spreading(found),
+        still_growing=growing,
+    )

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.path_sums import Term
 from discretization.jumps.pace import PacedGrid
 from discretization.staging.grid import Grid
 from discretization.staging.stages import Stage, Staging
@@ -63,10 +64,11 @@ def retimed(program: Program, t_end: float, dt: float | None) -> Program:
 
 
 def _outputs(question: Question, staging: Staging) -> Outputs:
-    integrals = {
-        name: lambda x, following, context, f=f: staging.integral(f, x, following, context)
-        for name, f in question.integrate.items()
-    }
+    def integral(name: str, f: Field) -> Term:
+        term = question.sums.get(name, lambda *arguments: 0.0)
+        return lambda *arguments: staging.integral(f, *arguments) + term(*arguments)
+
+    integrals = {name: integral(name, f) for name, f in question.integrate.items()}
     observe = dict(question.observe)
     if observe and (guide := staging.step and staging.step.dynamics.log_guide):
         # The guide stays in the weights, for the sake of log Z, so averages are ratios.

@@ -75,9 +75,11 @@ class Question:
         sums: Terms of `(x, following, context)`, added at each step. Each gets the slope of its
             sum over time, under the weighted law of paths.
         integrate: Fields of `(x, context)`, integrated by the scheme's own rule. Each gets its
-            slope likewise, which is its mean under the h-process.
+            slope likewise, which is its mean under the h-process. A term of the same name is added.
         observe: Fields, each of which gets its mean under the quasi-stationary law.
         functions: The user's functions behind those three, for their parameters.
+        plus_decay: For a scalar sum, a further name and a factor. That name gets `DECAY` plus the
+            factor times the sum's slope, with an error that allows for their correlation.
         aim: The name of the one number that a tolerance applies to: `DECAY`, or a scalar sum.
         subject: What messages call that number.
     """
@@ -87,6 +89,7 @@ class Question:
     integrate: Mapping[str, Field] = field(default_factory=dict)
     observe: Mapping[str, Field] = field(default_factory=dict)
     functions: Sequence[ModelFunction] = ()
+    plus_decay: Mapping[str, tuple[str, float]] = field(default_factory=dict)
     aim: str = DECAY
     subject: str = "the eigenvalue"
 
@@ -98,6 +101,15 @@ class Estimate:
     value: Any
     se: Any
     error: Any = None
+
+    def times(self, factor: float) -> "Estimate":
+        """Zero times anything is exactly zero, even if it has no standard error."""
+        scaled = lambda part, by: part * by if by else 0.0
+        error = None if self.error is None else scaled(self.error, abs(factor))
+        return Estimate(scaled(self.value, factor) + 0.0, scaled(self.se, abs(factor)), error)
+
+    def reshaped(self, shape: tuple[int, ...]) -> "Estimate":
+        return Estimate(*(np.reshape(part, shape)[()] for part in (self.value, self.se)))
 
     def variables(self, name: str, dims: tuple[str, ...] = ()) -> dict[str, Any]:
         """As variables of a Dataset: `name`, `name_se` and, if there is one, `name_error`."""

@@ -25,7 +25,11 @@ def repeat(
         settings = replace(leg.settings, params={**leg.settings.params, **params}, n_particles=size)
         program = program or prepare(question, leg.t_end, settings)
         run = measure(
-            retimed(program, leg.t_end, settings.dt), settings, branch(seed, k), leg.burn_in
+            question,
+            retimed(program, leg.t_end, settings.dt),
+            settings,
+            branch(seed, k),
+            leg.burn_in,
         )
         if run.collapsed or not run.settled:
             raise ValueError("the population collapsed or did not settle; use a larger, longer run")

@@ -67,7 +67,7 @@ class Survey:
         settings = replace(self.settings, dt=dt, n_particles=size)
         program = retimed(self.program, t_end, dt)
         began, work = self.elapsed, size * t_end / (dt or self.unit)
-        run = measure(program, settings, self.next_seed(), burn_in)
+        run = measure(self.question, program, settings, self.next_seed(), burn_in)
         seconds = self.elapsed - began if self.work else 0.0  # the first run may compile the engine
         self.work, self.seconds = self.work + work, self.seconds + seconds
         if work >= self._largest_work:

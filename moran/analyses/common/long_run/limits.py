@@ -1,0 +1,47 @@
+"""The long-run limits and their standard errors, from the reports that follow the burn-in."""
+
+import numpy as np
+
+from moran.analyses.common.flow import Flow
+from moran.analyses.common.long_run.preparation import UNGUIDE
+from moran.analyses.common.long_run.records import DECAY, Estimate, Question
+from moran.estimators.slopes import correlation, decay_rate, skew_factor, slope
+from moran.estimators.standard_errors import Estimates
+from moran.estimators.time_average import time_average
+
+
+def limits(
+    question: Question, flow: Flow, times: np.ndarray, found: Estimates, variance: float
+) -> dict[str, Estimate]:
+    """`variance` is that of the gain in log Z over these times, and NaN after a collapse."""
+    duration, program = times[-1] - times[0], flow.program
+    unseen = max(found.unseen[-1] - found.unseen[0], 0.0)
+    # What the families missed of log Z's error, they missed of each sum's too.
+    widening = np.sqrt(1 + unseen / variance) if variance else 1.0
+    of_weight, of_sums = flow.family_errors()
+
+    def widened(value: np.ndarray, se: np.ndarray, errors: np.ndarray) -> Estimate:
+        return Estimate(value, se * widening * skew_factor(errors / duration, se))
+
+    decay, decay_se = decay_rate(times, found.log_z, variance)
+    estimates = {DECAY: widened(decay, decay_se, of_weight)}
+    channels = {channel.name: channel for channel in program.channels[1:]}
+    unguide = channels.pop(UNGUIDE, None)
+    weight = found.mean[:, unguide.rows] if unguide else np.ones((len(times), 1))
+    for name, channel in channels.items():
+        mean, noise = found.mean[:, channel.rows], found.mean_variance[:, channel.rows]
+        if not channel.is_sum:
+            value, se = time_average(mean, weight)
+            estimates[name] = Estimate(value, se + 0 * variance).reshaped(channel.shape)
+            continue
+        value, se = slope(times, mean, noise)
+        estimates[name] = widened(value, se, of_sums[name]).reshaped(channel.shape)
+        if name in question.plus_decay:
+            other, factor = question.plus_decay[name]
+            alike = correlation(
+                found.with_log_z[:, channel.first], noise[:, 0], found.log_z_variance
+            )
+            se = np.hypot(factor * se - alike * decay_se, np.sqrt(1 - alike**2) * decay_se)
+            errors = factor * of_sums[name] - of_weight
+            estimates[other] = widened(factor * value + decay, se, errors).reshaped(())
+    return estimates
