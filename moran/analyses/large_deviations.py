@@ -76,6 +76,7 @@ def _question(additive: Additive, s: float) -> Question:
         sums={MEAN: lambda z, following, _: following[-1] - z[-1]} if additive.counts else {},
         integrate={MEAN: additive.density} if additive.density else {},
         plus_decay={MEAN: (RATE, s)},
+        counters=int(additive.counts),
         aim=DECAY if s else MEAN,
         subject=f"the SCGF at s = {s:g}" if s else "the mean",
     )
@@ -95,7 +96,7 @@ def _deviations(
         MEAN: [run[MEAN] for run in runs],
         RATE: [run[RATE].times(1 if s else 0) for s, run in zip(values, runs)],
     }
-    variables = {}
+    variables: dict[str, Any] = {}
     for name, column in columns.items():
         variables |= several_runs.stacked(column).variables(name, ("s",))
     dataset = xr.Dataset(variables, {"s": values})

@@ -4,6 +4,7 @@ import numpy as np
 
 FEWEST_WAVES, MOST_WAVES = 3, 32
 LONGEST_LAG = 4
+TRUSTED = 0.7  # of a standard error that assumes a single memory; it is only a floor
 
 
 def time_average(series: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -24,6 +25,22 @@ def time_average(series: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np
     damping = 1 + correlation * (2 * np.sin(np.pi * orders / count / 2) / (1 - correlation)) ** 2
     variance = ((cosines @ residual) ** 2 * damping * (orders <= waves)).sum(axis=0) / waves
     return value, np.sqrt(variance) * (1 + 1.2 / waves + 2 / waves**2)
+
+
+def least_error(series: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """A floor for the standard error of each column's mean, given the variance of one entry.
+
+    A series of a few memories has too few slow waves to show its error. But how far it moves in a
+    short lag, beside that variance, still tells how long the memory is.
+    """
+    count = len(series)
+    scale = 2 * np.where(variance > 0, variance, np.inf)
+    lags = 1 << np.arange(max(count // 4, 1).bit_length())
+    moved = np.array([np.mean((series[lag:] - series[:-lag]) ** 2, axis=0) for lag in lags])
+    correlation = np.min(np.maximum(1 - moved / scale, 0) ** (1 / lags[:, None]), axis=0)
+    apart = np.arange(1, count)
+    pairs = count + 2 * (count - apart) @ correlation ** apart[:, None]
+    return TRUSTED * np.sqrt(variance * pairs) / count
 
 
 def _slow_correlation(residual: np.ndarray) -> np.ndarray:

@@ -204,6 +204,54 @@ def test_the_score_of_a_rate():
     assert_near(found, "gradient", slopes(lambda p: sis_rate(*p), np.array([1.5])), 6e-3)
 
 
+@pytest.mark.parametrize(
+    "noise",
+    [
+        1.0,
+        [[0.6, 0.8], [0.8, -0.6]],
+        lambda x: np.array([[np.cos(x[1]), np.sin(x[1]), 0], [0, 0, 1]]),
+    ],
+)
+def test_the_score_of_a_drift_under_any_noise(noise):
+    """Each of them moves the first component as a standard Brownian motion does."""
+    process = moran.Diffusion(lambda x, theta=1.0: -theta * x, noise, [0.0, 0.0])
+    model = moran.FeynmanKac(process, lambda x: x[0] ** 2)
+    found = eigenvalue(model, t_end=40, dt=0.1, derivatives="theta")
+    assert chosen(found)["derivatives"] == {"theta": "score"}
+    assert_near(found, "gradient", slopes(lambda p: euler_rate(*p), np.ones(1)), 5e-3)
+
+
+def test_the_score_of_a_drift_between_walls_and_jumps():
+    """A drift c adds c^2 / 2 to the escape rate. Jumps of a coordinate that is free change nothing."""
+    drift = lambda x, c=1.0: [c, -x[1]]
+    for jumps in ({}, {"rates": [3.0], "changes": [[0.0, 1.0]]}):
+        process = moran.Diffusion(drift, 1.0, [0.0, 0.0], **jumps)
+        model = moran.FeynmanKac(process, domain=lambda x: (x[0] > -2) & (x[0] < 2))
+        found = eigenvalue(model, t_end=30, dt=0.1, derivatives="c")
+        assert chosen(found)["derivatives"] == {"c": "score"}
+        assert_near(found, "gradient", 1.0, 0.04)
+
+
+def test_a_transient_too_small_to_see_leaves_no_bias():
+    runs = [
+        eigenvalue(SIS, t_end=20, n_particles=1000, observe={"n": abs}, seed=k) for k in range(40)
+    ]
+    ill = np.arange(1, 21)
+    up = 1.5 * ill * (20 - ill) / 20
+    rates = np.diag(up[:-1], 1) + np.diag(ill[1:], -1) - np.diag(up + ill)
+    left, right = (v[:, w.real.argmax()].real for w, v in map(np.linalg.eig, (rates.T, rates)))
+    exact = (left * right) @ ill / (left @ right)
+    assert abs(np.mean([(run.n_h - exact) / run.n_h_se for run in runs])) < 4 / np.sqrt(40)
+
+
+def test_a_run_shorter_than_the_memory_has_no_standard_error():
+    """The potential is so weak that log Z looks straight, but its slope is far from the limit."""
+    moves, weights = np.array([[0.9995, 0.0005], [0.0005, 0.9995]]), np.array([0.9995, 1])
+    model = moran.DiscreteModel.from_matrices([0.5, 0.5], moves, weights)
+    with pytest.warns(ReliabilityWarning, match="had not settled"):
+        assert np.isnan(eigenvalue(model, t_end=128).eigenvalue_se)
+
+
 def opaque(value):
     return float(str(value))
 

@@ -1,5 +1,7 @@
 """`lyapunov` and `large_deviations`."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -114,6 +116,23 @@ def test_the_jumps_of_a_diffusion_are_counted():
     found = moran.large_deviations(process, 0.5, current=[0, 1], t_end=20, dt=0.1, **RUN)
     assert_near(found, "scgf", 2 * np.expm1(0.5))
     assert_near(found, "tilted_mean", 2 * np.exp(0.5))
+
+
+def test_the_error_of_a_rate_allows_for_the_correlation_of_its_terms():
+    """At a small tilt the two terms, and so their errors, nearly cancel."""
+    options = RUN | {"density": lambda x: x, "t_end": 20, "dt": 0.25}
+    found = moran.large_deviations(OU, [0.05] * 40, **options)
+    misses = (found.rate_function - 0.05**2 / 2) / found.rate_function_se
+    assert abs(np.sqrt(np.mean(misses**2)) - 1) < 4 / np.sqrt(2 * 40)
+
+
+def test_at_no_tilt_a_tolerance_holds_for_the_sum_of_a_density_and_a_current():
+    chain = moran.FiniteChain([[-1, 1], [2, -2]], 0)
+    parts = {"density": lambda x: 5.0 * x, "current": [[0, 0.1], [0, 0]]}
+    found = moran.large_deviations(chain, 0, atol=5e-3, seed=1, threads=1, **parts)
+    assert abs(found.tilted_mean - (5 + 0.2) / 3) <= 2 * found.tilted_mean_error <= 0.01
+    assert json.loads(found.attrs["settings"])["t_end"] < 2000  # the count is not waited for
+    assert found.scgf == found.rate_function == found.rate_function_error == 0
 
 
 def test_large_deviations_refuses():

@@ -6,8 +6,14 @@ from scipy import signal, stats
 
 from moran.estimators.differences import OFFSETS, Stencil
 from moran.estimators.extrapolation import checked_order, error_bound, rule_for
-from moran.estimators.time_average import time_average
-from moran.estimators.transients import level_settles_at, slope_settles_at
+from moran.estimators.slopes import skew_factor
+from moran.estimators.time_average import TRUSTED, least_error, time_average
+from moran.estimators.transients import (
+    level_memory,
+    level_settles_at,
+    slope_memory,
+    slope_settles_at,
+)
 
 STEPS = 0.5 ** np.arange(5)
 TIMES = np.arange(129.0)
@@ -52,6 +58,28 @@ def test_time_averages_cover_the_truth(memory):
     series = signal.lfilter([1], [1, -memory], noise, axis=0)[100:]
     value, se = time_average(series, np.ones((120, 1)))
     assert 0.91 < np.mean(np.abs(value) < 1.96 * se) < 0.97
+
+
+def test_memories_are_read_from_a_stretch_not_much_longer():
+    memory, noise = 20, np.random.default_rng(1).normal(size=(329, 400))
+    keep = np.exp(-1 / memory)
+    series = signal.lfilter([np.sqrt(1 - keep**2)], [1, -keep], noise, axis=0)[200:]
+    levels = [level_memory(column[:, None], np.ones((129, 1))) for column in series.T]
+    totals = series.cumsum(axis=0)
+    slopes = [slope_memory(total, totals.var(axis=1)) for total in totals.T]
+    assert np.median([levels, slopes], axis=1) == pytest.approx(memory, rel=0.2)
+    floor = np.median(least_error(series[:60], np.ones(400)))
+    assert floor == pytest.approx(TRUSTED * series[:60].mean(axis=0).std(), rel=0.15)
+
+
+def test_only_skewed_families_widen_an_error():
+    rng = np.random.default_rng(1)
+    assert skew_factor(rng.normal(size=(1000, 128)), 0.0).mean() < 1.005
+    draws = rng.lognormal(0, 1.3, (4000, 128))
+    errors, miss = (draws - draws.mean(axis=1, keepdims=True)) / 128, draws.mean(1) - np.exp(0.845)
+    se = np.linalg.norm(errors, axis=1)
+    covered = lambda bar: np.mean(np.abs(miss) < 1.96 * bar)
+    assert covered(se) < 0.92 < covered(se * skew_factor(errors, se)) < 0.98
 
 
 def test_a_burn_in_outlasts_a_transient_and_is_not_raised_by_noise():

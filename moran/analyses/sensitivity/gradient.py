@@ -6,14 +6,21 @@ from itertools import count
 
 import numpy as np
 
+from discretization.formulas.functions import parameter_values
 from moran.analyses.common.execution import branch
-from moran.analyses.common.long_run import DECAY, Estimate, LongRun, Question, Target, long_run
-from moran.analyses.common.long_run.preparation import staged
+from moran.analyses.common.long_run import (
+    DECAY,
+    Estimate,
+    LongRun,
+    Question,
+    Target,
+    first_staging,
+    long_run,
+)
 from moran.analyses.common.long_run.repeat import repeat
-from moran.analyses.common.long_run.survey import with_choices
 from moran.analyses.common.settings import Settings
 from moran.analyses.sensitivity.request import Derivatives
-from moran.analyses.sensitivity.score import score_name, scores
+from moran.analyses.sensitivity.score import functions_of, score_name, scores
 from moran.analyses.sensitivity.shifts import Reading, Shifts, runs_needed
 
 MERGED = 0.5  # the variance of log Z by which most ancestral lines have merged
@@ -28,21 +35,16 @@ def with_derivatives(
     seed: np.random.SeedSequence,
 ) -> tuple[LongRun, list[Estimate]]:
     """The long run, and its gradient and perhaps Hessian."""
-    trial = settings if target.t_end else with_choices(question, settings)
-    span = target.t_end or 1.0
-    point = wanted.point(staged(question, span, trial).parameters)
+    model = question.model
+    given = {**getattr(model, "params", {}), **settings.params}
+    point = wanted.point(parameter_values((*functions_of(model), *question.functions), given))
     settings = replace(settings, params={**settings.params, **point})
-    sums = {}
-    if settings.compile is not False:
-        sums = scores(
-            question.model,
-            staged(question, span, replace(trial, params=settings.params)),
-            wanted.names,
-        )
+    staging = first_staging(question, target, settings)
+    sums = {} if settings.compile is False else scores(model, staging, wanted.names)
     scored = np.array([score_name(name) in sums for name in wanted.names])
     share = 1.0 if target.t_end or "n_particles" in settings.given else SHARE
     target = replace(target, sequels=share * runs_needed(scored, wanted.order))
-    found = long_run(replace(question, sums=sums), target, settings, seed)
+    found = long_run(replace(question, sums=sums), target, settings, seed, staging)
 
     centre = _reading(found.estimates, wanted)
     if not np.isfinite(found[DECAY].se):  # a warning has said why
@@ -51,9 +53,7 @@ def with_derivatives(
     if found.trace.log_z_variance > MERGED:
         sums, centre = {}, _reading({DECAY: found[DECAY]}, wanted)
     # Differences of scores give the Hessian far more exactly than those of eigenvalues.
-    shifted = Question(
-        question.model, sums if wanted.order == 2 else {}, functions=question.functions
-    )
+    shifted = Question(model, sums if wanted.order == 2 else {}, functions=question.functions)
     seeds = (branch(seed, 3, k) for k in count())
 
     def read(values: dict[str, float]) -> Reading:

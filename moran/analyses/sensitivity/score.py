@@ -5,19 +5,24 @@ same. That rules out the noise, the walls, and the place of a step or a kink in 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from discretization import DiscreteModel
 from discretization.continuous.records import Trial
+from discretization.continuous.step import Step
+from discretization.formulas import gaussian
 from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.functions import ModelFunction
 from discretization.formulas.path_sums import Term
 from discretization.jumps.steps import JumpStep
 from discretization.staging.stages import Staging
 from moran.compiler.derivatives import jvp
 from moran.compiler.staging.context import real_nodes
-from moran.compiler.staging.derived import sketch
+from moran.compiler.staging.derived import first_state, sketch
 from moran.models.smoothness import has_kinks, moving
 
 WEIGHING_ROLES = frozenset({"potential", "log_potential", "initial"})  # the start leaves no slope
@@ -25,6 +30,10 @@ WEIGHING_ROLES = frozenset({"potential", "log_potential", "initial"})  # the sta
 
 def score_name(parameter: str) -> str:
     return f"score/{parameter}"
+
+
+def functions_of(model: Any) -> Sequence[ModelFunction]:
+    return model.functions if isinstance(model, DiscreteModel) else model.lower().functions
 
 
 def scores(model: Any, staging: Staging, names: Sequence[str]) -> dict[str, Term]:
@@ -36,20 +45,43 @@ def scores(model: Any, staging: Staging, names: Sequence[str]) -> dict[str, Term
 
 
 def _score(model: Any, staging: Staging, name: str) -> Term | None:
-    functions = model.functions if isinstance(model, DiscreteModel) else model.lower().functions
-    roles = {function.role for function in functions if function.takes(name)} - WEIGHING_ROLES
+    roles = {f.role for f in functions_of(model) if f.takes(name)} - WEIGHING_ROLES
     if not (step := staging.step):
         return None if roles else _if_smooth(model.log_weight or _nothing, 2, name, staging)
-    dynamics = step.dynamics
-    if roles == {"drift"} and not dynamics.log_guide and not staging.why_no_density():
-        return _if_smooth(staging.log_density, 2, name, staging)
-    if not (potential := _if_smooth(dynamics.potential or _nothing, 1, name, staging)):
+    if not (potential := _if_smooth(step.dynamics.potential or _nothing, 1, name, staging)):
         return None
     if not roles:
         return lambda x, following, context: -step.integral(potential, x, following, context)
+    if roles == {"drift"}:
+        return _of_drift(step, potential, name, staging)
     if roles == {"rates"} and isinstance(step, JumpStep):
         return _of_rates(step, potential, name, staging)
     return None
+
+
+def _of_drift(step: Step, potential: Field, name: str, staging: Staging) -> Term | None:
+    """Girsanov's: in an Euler step, a change of the drift is a shift of the normal draws."""
+    dynamics = step.dynamics
+    diffusing = Step(replace(dynamics, reactions=None), step.scheme, ())
+    probe = first_state(_trial(staging))[1].but(dt=staging.grid.clock(np.array(0))[1])
+    if dynamics.log_guide or diffusing.why_no_density(probe):
+        return None
+    if not (slope := _if_smooth(dynamics.drift, 1, name, staging)):
+        return None
+
+    def rate(x: Value, context: Context) -> Value:
+        noise, push = dynamics.noise(x, context), slope(x, context)
+        # The step is the first to draw in its stage, so a fresh generator gives its normals again.
+        normals = type(context.rng)().standard_normal(gaussian.columns(noise, len(x)))
+        if np.ndim(noise) < 2:
+            shift = push / noise
+        elif isinstance(noise, np.ndarray):
+            shift = np.linalg.pinv(noise) @ push
+        else:
+            (shift, normals), _ = gaussian.whiten(noise, [push, noise @ normals])
+        return shift @ normals / np.sqrt(context.dt) - potential(x, context)
+
+    return partial(step.integral, rate)
 
 
 def _of_rates(step: JumpStep, potential: Field, name: str, staging: Staging) -> Term | None:
@@ -71,6 +103,10 @@ def _of_rates(step: JumpStep, potential: Field, name: str, staging: Staging) -> 
     return lambda x, following, context: step.path_sum(x, context, between, at_jump)
 
 
+def _trial(staging: Staging) -> Trial:
+    return Trial(Context(staging.space, staging.parameters), staging.initial)
+
+
 def _nothing(*arguments: Any) -> float:
     return 0.0
 
@@ -79,7 +115,7 @@ def _if_smooth(
     formula: Callable[..., Value], n_states: int, name: str, staging: Staging
 ) -> Callable[..., Value] | None:
     """The derivative of a formula of some states and a context, with the states held still."""
-    x, context = sketch(Trial(Context(staging.space, staging.parameters), staging.initial))
+    x, context = sketch(_trial(staging))
     nodes = moving(real_nodes(formula(*[x] * n_states, context)), context.values[name])
     if has_kinks(nodes) or any(node.kind != "real" for node in nodes):
         return None

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from moran.analyses.common.long_run.measurement import Measurement, measure
-from moran.analyses.common.long_run.preparation import prepare
 from moran.analyses.common.long_run.records import DECAY, Leg, LongRun, Question
 from moran.analyses.common.settings import Settings
+from moran.engine.program import Program
 from moran.warnings import ReliabilityWarning
 
 FEWEST_DEATHS = 20
@@ -22,9 +22,8 @@ def no_ground_state(run: Measurement, doubt: str = "") -> ValueError:
 
 
 def over_fixed_length(
-    question: Question, t_end: float, settings: Settings, seed: np.random.SeedSequence
+    question: Question, program: Program, settings: Settings, seed: np.random.SeedSequence
 ) -> LongRun:
-    program = prepare(question, t_end, settings)
     run = measure(question, program, settings, seed)
     if run.runs_away:
         raise no_ground_state(run, ", or none that it can reach by t_end")

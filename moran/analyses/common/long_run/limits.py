@@ -7,7 +7,7 @@ from moran.analyses.common.long_run.preparation import UNGUIDE
 from moran.analyses.common.long_run.records import DECAY, Estimate, Question
 from moran.estimators.slopes import correlation, decay_rate, skew_factor, slope
 from moran.estimators.standard_errors import Estimates
-from moran.estimators.time_average import time_average
+from moran.estimators.time_average import least_error, time_average
 
 
 def limits(
@@ -32,6 +32,8 @@ def limits(
         mean, noise = found.mean[:, channel.rows], found.mean_variance[:, channel.rows]
         if not channel.is_sum:
             value, se = time_average(mean, weight)
+            if not unguide:  # the families know the variance of no ratio
+                se = np.fmax(se, least_error(mean, noise.mean(axis=0)))
             estimates[name] = Estimate(value, se + 0 * variance).reshaped(channel.shape)
             continue
         value, se = slope(times, mean, noise)

@@ -111,7 +111,7 @@ def measure(
     return Measurement(
         limits(question, flow, times[first:], found.every(slice(first, None)), variance),
         Trace(times, found.log_z, float(times[first]), variance),
-        *(settings, found, program.channels[0].rows, flow.warnings(found)),
+        *(settings, found, slice(program.staging.space.size - question.counters), flow.warnings(found)),
         *(_time_at(times, needed), long_memory),
     )
 

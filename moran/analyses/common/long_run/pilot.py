@@ -12,17 +12,17 @@ from moran.analyses.common.long_run.ladder import UNSEEN_DEATHS
 from moran.analyses.common.long_run.measurement import Measurement
 from moran.analyses.common.long_run.records import DECAY
 from moran.analyses.common.long_run.survey import Survey
+from moran.analyses.common.problem import is_exact
 from moran.estimators.transients import SURPRISE
 
 FIRST_STEPS = 64
+FIRST_FREE_STEPS = 8  # of a jump process without weights, whose steps hold dozens of jumps each
 MOST_PARTICLES = 1 << 21  # to which a population that collapses is raised
 BURN_INS = 6  # in the length of a run
 STATE_DOUBLINGS = 5  # of the length, for a state that goes on changing when log Z shows nothing
 RUNAWAYS = 4  # doublings of the length through which Z must grow ever faster
 MOST_FAULTS = 5  # halvings of the step, after which the fault is the model's
-NOISIER = (
-    2.5  # times the variance that a smaller run foretold, which shows that it missed something
-)
+NOISIER = 2.5  # times the variance that a smaller run foretold; more shows that it missed something
 LARGEST_GROWTH = 1e3  # over half a run, of a state that is still worth waiting for
 
 
@@ -107,7 +107,9 @@ def pilot(survey: Survey) -> tuple[float | None, Shape]:
     """The coarsest step, if the model has steps, and the shape of a sound run."""
     size = survey.settings.n_particles if survey.size_is_fixed else survey.pilot_size
     if survey.settings.dt is None:
-        return None, borne_out(survey, None, Shape(size, FIRST_STEPS * survey.unit))
+        free = is_exact(survey.question.model) and not survey.program.weighs
+        steps = FIRST_FREE_STEPS if free else FIRST_STEPS
+        return None, borne_out(survey, None, Shape(size, steps * survey.unit))
     program = gauged(survey)
     dt = first_step(survey, program)
     dt, shape = _with_stable_step(survey, dt, Shape(size, FIRST_STEPS * dt))

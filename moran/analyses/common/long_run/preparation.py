@@ -28,8 +28,7 @@ def staged(question: Question, t_end: float, settings: Settings) -> Staging:
     return problem.staging(settings, question.functions)
 
 
-def prepare(question: Question, t_end: float, settings: Settings) -> Program:
-    staging = staged(question, t_end, settings)
+def prepare(question: Question, staging: Staging, settings: Settings) -> Program:
     if staging.grid.n_steps < FEWEST_STEPS:
         raise ValueError(
             f"t_end must allow at least {FEWEST_STEPS} steps, but allows {staging.grid.n_steps}"

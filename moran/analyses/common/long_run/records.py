@@ -80,6 +80,7 @@ class Question:
         functions: The user's functions behind those three, for their parameters.
         plus_decay: For a scalar sum, a further name and a factor. That name gets `DECAY` plus the
             factor times the sum's slope, with an error that allows for their correlation.
+        counters: How many of the state's last components only count, and so never settle.
         aim: The name of the one number that a tolerance applies to: `DECAY`, or a scalar sum.
         subject: What messages call that number.
     """
@@ -90,6 +91,7 @@ class Question:
     observe: Mapping[str, Field] = field(default_factory=dict)
     functions: Sequence[ModelFunction] = ()
     plus_decay: Mapping[str, tuple[str, float]] = field(default_factory=dict)
+    counters: int = 0
     aim: str = DECAY
     subject: str = "the eigenvalue"
 

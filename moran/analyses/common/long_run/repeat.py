@@ -7,7 +7,7 @@ import numpy as np
 
 from moran.analyses.common.execution import branch
 from moran.analyses.common.long_run.measurement import measure
-from moran.analyses.common.long_run.preparation import prepare, retimed
+from moran.analyses.common.long_run.preparation import prepare, retimed, staged
 from moran.analyses.common.long_run.records import Estimate, Leg, Question
 
 
@@ -23,7 +23,7 @@ def repeat(
     for k, leg in enumerate(legs):
         size = round(share * leg.settings.n_particles)
         settings = replace(leg.settings, params={**leg.settings.params, **params}, n_particles=size)
-        program = program or prepare(question, leg.t_end, settings)
+        program = program or prepare(question, staged(question, leg.t_end, settings), settings)
         run = measure(
             question,
             retimed(program, leg.t_end, settings.dt),

@@ -10,12 +10,14 @@ import numpy as np
 
 from discretization import DiscreteModel
 from discretization.jumps.pace import PacedGrid
+from discretization.staging.stages import Staging
 from moran.analyses.common.execution import branch
 from moran.analyses.common.long_run.measurement import Measurement, measure
-from moran.analyses.common.long_run.preparation import prepare, retimed
+from moran.analyses.common.long_run.preparation import retimed, staged
 from moran.analyses.common.long_run.records import Question, Target
 from moran.analyses.common.problem import is_exact
 from moran.analyses.common.settings import Settings
+from moran.engine.program import Program
 from moran.selection import WeightedMoran
 
 PILOT_PARTICLES = 2048
@@ -26,7 +28,7 @@ ANY_LENGTH = 1e12  # within which a jump process shows its pace
 TIMEABLE = 0.2  # seconds; a shorter run is mostly overhead
 
 
-def with_choices(question: Question, settings: Settings) -> Settings:
+def _with_choices(question: Question, settings: Settings) -> Settings:
     """The best scheme and rule, where the user named none. `dt` is where the search starts."""
     if "selection" not in settings.given:
         settings = replace(settings, selection=WeightedMoran(0.9))
@@ -38,16 +40,25 @@ def with_choices(question: Question, settings: Settings) -> Settings:
     return replace(settings, dt=settings.dt or 1.0)
 
 
+def staged_for_survey(question: Question, settings: Settings) -> Staging:
+    settings = _with_choices(question, settings)
+    span = ANY_LENGTH if is_exact(question.model) else 64 * (settings.dt or 1.0)
+    return staged(question, span, settings)
+
+
 class Survey:
     """Work is counted in steps of one particle."""
 
     def __init__(
-        self, question: Question, target: Target, settings: Settings, seed: np.random.SeedSequence
+        self,
+        question: Question,
+        program: Program,
+        target: Target,
+        settings: Settings,
+        seed: np.random.SeedSequence,
     ) -> None:
-        self.question, self.target = question, target
-        self.settings = with_choices(question, settings)
-        span = ANY_LENGTH if is_exact(question.model) else 64 * (self.settings.dt or 1.0)
-        self.program = prepare(question, span, self.settings)
+        self.question, self.program, self.target = question, program, target
+        self.settings = _with_choices(question, settings)
         # What stands for a step where there is no dt.
         grid = self.program.staging.grid
         paced = grid.pace.interval if isinstance(grid, PacedGrid) else np.inf

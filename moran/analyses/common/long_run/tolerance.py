@@ -10,9 +10,8 @@ from discretization import ModelError
 from moran.analyses.common.long_run.first_step import allowing_for_poles
 from moran.analyses.common.long_run.ladder import Ladder, Level, Limit
 from moran.analyses.common.long_run.pilot import MOST_FAULTS, Shape, borne_out, pilot, sound_run
-from moran.analyses.common.long_run.records import Leg, LongRun, Question, Target
+from moran.analyses.common.long_run.records import Leg, LongRun
 from moran.analyses.common.long_run.survey import Survey
-from moran.analyses.common.settings import Settings
 from moran.estimators.extrapolation import Rule, levels_needed, rule_for
 
 LEAST_GROWTH, MOST_GROWTH = 1.25, 12.0  # of the effort, in one round
@@ -22,10 +21,7 @@ CACHED_NUMBERS = 1 << 17  # a larger population is slower for each particle
 NUMBERS_FOR_SUMS = 1 << 21  # weighted path sums gain from particles alone, not from time
 
 
-def to_tolerance(
-    question: Question, target: Target, settings: Settings, seed: np.random.SeedSequence
-) -> LongRun:
-    survey = Survey(question, target, settings, seed)
+def to_tolerance(survey: Survey) -> LongRun:
     dt, shape = pilot(survey)
     climb = _Climb(survey, dt and allowing_for_poles(survey, dt), shape)
     while True:
