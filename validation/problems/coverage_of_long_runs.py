@@ -112,7 +112,9 @@ def exponents() -> Iterator[Bounded]:
     plain = euler_spectrum(drift(MESH), noise(MESH), 0.0)
     pushed = drift(MESH) + 2 * shear * noise(MESH)
     second = euler_spectrum(pushed, noise(MESH), -2 * growth - 2 * shear**2)
-    truths = numbers(exponent=plain.yaglom.values @ growth, moment_exponent=-second.eigenvalue.item())
+    truths = numbers(
+        exponent=plain.yaglom.values @ growth, moment_exponent=-second.eigenvalue.item()
+    )
     for end in (SHORT, LONG):
         call = partial(lyapunov, moran.Diffusion(drift, noise, 0.0), moments=2, t_end=end, dt=DT)
         yield from coverage(f"t_end = {end}", call, truths)
@@ -126,7 +128,9 @@ def deviations() -> Iterator[Bounded]:
         call = partial(large_deviations, OU, -1.0, density=np.square, t_end=end, dt=DT)
         yield from coverage(f"x^2, t_end = {end}", call, truths)
     counted = np.array([[0, 1, 0], [0, 0, 0.5], [-1, 0, 0]])
-    truths = deviation_truths(lambda s: np.linalg.eigvals(RATES * np.exp(s * counted)).real.max(), 1)
+    truths = deviation_truths(
+        lambda s: np.linalg.eigvals(RATES * np.exp(s * counted)).real.max(), 1
+    )
     call = partial(large_deviations, moran.FiniteChain(RATES, 0), 1, current=counted, t_end=SHORT)
     yield from coverage("current", call, truths)
 

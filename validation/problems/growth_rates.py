@@ -10,6 +10,10 @@ import moran
 from validation.findings import Estimate, Finding, problem
 
 SMOOTH: dict[str, Any] = {"scheme": "weak2", "seed": 1, "threads": 1}
+OSCILLATOR = moran.Diffusion(
+    lambda x: [x[1], -x[0] - 0.2 * x[1]], lambda x: [[0], [x[0]]], [1.0, 0.0]
+)
+OSCILLATOR_EXPONENTS = 0.0110636925, 0.0709136429, 0.2775488827  # the top one; moments 1 and 2
 
 
 def finding(label: str, found: xr.Dataset, name: str, exact: float, bias: float = 0) -> Estimate:
@@ -19,12 +23,11 @@ def finding(label: str, found: xr.Dataset, name: str, exact: float, bias: float 
 @problem(quick=True)
 def oscillator() -> Iterator[Finding]:
     """dX1 = X2 dt, dX2 = -(X1 + 0.2 X2) dt + X1 dW, which its noise makes unstable."""
-    process = moran.Diffusion(
-        lambda x: [x[1], -x[0] - 0.2 * x[1]], lambda x: [[0], [x[0]]], [1.0, 0.0]
+    found = moran.lyapunov(
+        OSCILLATOR, moments=[1, 2], t_end=100, dt=0.04, n_particles=4000, **SMOOTH
     )
-    found = moran.lyapunov(process, moments=[1, 2], t_end=100, dt=0.04, n_particles=4000, **SMOOTH)
-    yield finding("top exponent", found, "exponent", 0.0110636925)
-    for p, exact in {1: 0.0709136429, 2: 0.2775488827}.items():
+    yield finding("top exponent", found, "exponent", OSCILLATOR_EXPONENTS[0])
+    for p, exact in enumerate(OSCILLATOR_EXPONENTS[1:], 1):
         yield finding(f"moment {p}", found.sel(moment=p), "moment_exponent", exact)
 
 

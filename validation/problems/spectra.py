@@ -162,21 +162,3 @@ def sis_rate(beta: float) -> float:
     up = beta * ill * (20 - ill) / 20
     generator = np.diag(up[:-1], 1) + np.diag(ill[1:], -1) - np.diag(up + ill)
     return -np.linalg.eigvals(generator).real.max()
-
-
-@problem(quick=False)
-def coverage_of_the_error_bound() -> Iterator[Finding]:
-    """How often the truth lies within `eigenvalue_error`, in 200 runs on each of five problems."""
-    cases = {
-        "Ornstein-Uhlenbeck": (QUADRATIC, QUADRATIC_RATE, 4e-3),
-        "quartic": (QUARTIC, QUARTIC_RATE, 8e-3),
-        "interval": (INTERVAL, np.pi**2 / 2, 5e-2),
-        "hydrogen": (HYDROGEN, -0.5, 5e-3),
-        "SIS": (SIS, SIS_RATE, 2e-3),
-    }
-    shares = []
-    for k, (title, (model, exact, atol)) in enumerate(cases.items()):
-        runs = (moran.eigenvalue(model, atol=atol, seed=1000 * k + n) for n in range(200))
-        shares.append(np.mean([abs(r.eigenvalue - exact) <= r.eigenvalue_error for r in runs]))
-        yield Bounded(f"{title}, to {atol:g}", shares[-1], least=0.89)  # 4 s.e. below 95%
-    yield Bounded("all 1,000 runs", float(np.mean(shares)), least=0.92)

@@ -111,7 +111,12 @@ def measure(
     return Measurement(
         limits(question, flow, times[first:], found.every(slice(first, None)), variance),
         Trace(times, found.log_z, float(times[first]), variance),
-        *(settings, found, slice(program.staging.space.size - question.counters), flow.warnings(found)),
+        *(
+            settings,
+            found,
+            slice(program.staging.space.size - question.counters),
+            flow.warnings(found),
+        ),
         *(_time_at(times, needed), long_memory),
     )
 
