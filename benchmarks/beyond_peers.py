@@ -1,12 +1,14 @@
 """Models that no peer can run, beside a plain vectorised NumPy version of the same steps."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import j1
 
 import moran
+from benchmarks.by_hand import numpy_flow
 from benchmarks.harness import best_of_three, markdown_table
 
 DT = 0.01
@@ -31,19 +33,10 @@ def numpy_kuramoto(x: np.ndarray) -> np.ndarray:
     return 2 * (sine.mean() * cosine - cosine.mean() * sine)
 
 
-def numpy_bridge(n: int, steps: int) -> float:
-    """Brownian motion in (0, 2), with the bridge correction and systematic resampling."""
-    rng, x, w, log_z = np.random.default_rng(0), np.ones(n), np.ones(n), 0.0
-    for _ in range(steps):
-        new = x + DT**0.5 * rng.standard_normal(n)
-        inside = np.clip(new, 0, 2)
-        w *= np.expm1(-2 / DT * x * inside) * np.expm1(-2 / DT * (2 - x) * (2 - inside))
-        x = inside
-        if w.sum() ** 2 < 0.5 * n * (w @ w):
-            edges = np.floor(np.cumsum(w) / w.sum() * n + rng.random()).clip(max=n).astype(int)
-            x, log_z = np.repeat(x, np.diff(edges, prepend=0)), log_z + np.log(w.mean())
-            w = np.ones(len(x))
-    return log_z + np.log(w.mean())
+def bridge_step(x: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Brownian motion in (0, 2), with the bridge correction."""
+    new = np.clip(x + DT**0.5 * rng.standard_normal(len(x)), 0, 2)
+    return new, np.expm1(-2 / DT * x * new) * np.expm1(-2 / DT * (2 - x) * (2 - new))
 
 
 def brownian(drift: Any) -> moran.Diffusion:
@@ -64,7 +57,7 @@ def cases() -> dict[str, tuple[Any, Callable[[int, int], float]]]:
         "Kuramoto": (brownian(kuramoto), numpy_euler(numpy_kuramoto)),
         "walls with the bridge correction": (
             moran.FeynmanKac(brownian(0), domain=lambda x: (x > 0) & (x < 2)),
-            numpy_bridge,
+            partial(numpy_flow, bridge_step, 1.0),
         ),
         "a `vectorized` Bessel drift": (
             brownian(moran.vectorized(lambda x: -j1(x))),

@@ -13,6 +13,8 @@ import moran
 from benchmarks.harness import best_of_three, hardware, markdown_table
 
 SPECIES = 100
+_NEXT = np.roll(np.eye(SPECIES, dtype=int), 1, axis=1)
+RING_CHANGES = np.concatenate([_NEXT, _NEXT.T]) - np.tile(np.eye(SPECIES, dtype=int), (2, 1))
 
 
 def predation(x: Any) -> Any:
@@ -26,7 +28,7 @@ def _predation(x: Any, out: Any) -> None:
 
 def ring(x: Any) -> Any:
     """Each species turns into the next at a rate of second order, and into the last of first."""
-    return np.concatenate([0.1 * x * np.roll(x, -1), x])
+    return np.concatenate([0.1 * x * np.roll(x, -1, 0), x])
 
 
 @numba.njit
@@ -81,12 +83,10 @@ def _row(
 
 def report(scale: float = 1.0) -> str:
     """A Markdown table; `scale` multiplies the number of particles."""
-    one, following = np.eye(SPECIES, dtype=int), np.roll(np.eye(SPECIES, dtype=int), 1, axis=1)
     small = np.array([[1, 0], [-1, 1], [0, -1]])
-    large = np.concatenate([following - one, following.T - one])
     rows = [
         _row("3 reactions", predation, _predation, small, [120, 200], int(10_000 * scale), 10.0),
-        _row("200 reactions", ring, _ring, large, [5] * SPECIES, int(2000 * scale), 4.0),
+        _row("200 reactions", ring, _ring, RING_CHANGES, [5] * SPECIES, int(2000 * scale), 4.0),
     ]
     header = ["Network", "Jumps", "moran, ns a jump", "Numba by hand, ns a jump", "Ratio"]
     return f"{markdown_table(header, rows)}\n\nOne thread of {hardware()}.\n"

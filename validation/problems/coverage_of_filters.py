@@ -86,9 +86,9 @@ def sums_along_paths() -> Iterator[Bounded]:
             exact.ou_flow(LINEAR_OU, [end], quadratic=1 + h, dt=0.2).log_z.item()
             for h in (-1e-5, 1e-5)
         )
-        options: Any = {"dt": 0.2, "integrate": {"sum": np.square}, "method": method}
+        options: Any = {"dt": 0.2, "integrate": {"area": np.square}, "method": method}
         call = partial(moran.simulate, model, end, times=[end], **options)
-        truths = {"integral": ("sum", -1, (low - high) / 2e-5)}
+        truths = {"integral": ("area", -1, (low - high) / 2e-5)}
         yield from coverage(f"{method or 'backward'}, t = {end}", call, truths)
 
 
