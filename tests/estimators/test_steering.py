@@ -94,6 +94,15 @@ def test_an_outlier_after_a_short_gap_is_reached_from_further_back():
     assert_kalman(result, exact.kalman(LINEAR_SWIMMER, [1, 0], 0.5, TRACK, t_start=0, dt=0.1))
 
 
+def test_a_sharp_reading_that_no_noise_can_reach_is_looked_at_from_further_back():
+    # No surprise at all, but a step of 2 moves the position by a velocity that was drawn before it.
+    sharp = moran.Readings.gaussian(lambda x: x[0], 0.1)
+    data = [8.0, 10.0], [0.0, 0.0]
+    result = moran.particle_filter(SWIMMER, sharp, data, **RUN | {"dt": 2})
+    assert result["ess"].min() > 2000  # of 10,000; about 500 from its own leg
+    assert_kalman(result, exact.kalman(LINEAR_SWIMMER, [1, 0], 0.1, data, t_start=0, dt=2))
+
+
 def test_batches_change_no_advice(monkeypatch):
     track = np.concatenate([TRACK[0] + 30 * k for k in range(8)]), np.tile(TRACK[1], 8)
     whole = staged(SWIMMER, FIXES, track)

@@ -13,39 +13,33 @@ from validation.coverage import coverage
 from validation.findings import Bounded, problem
 from validation.problems.coverage_of_filters import plain_gauge
 
-GAP = 0.5  # between readings
+DT, NOISE = 0.5, 1.0
 TRUE = {"level": 1.0, "sigma": 1.0}
 SIGNAL = moran.Diffusion(
     lambda x, level=1.0: level - x, lambda x, sigma=1.0: sigma, stats.norm(1, 0.5**0.5)
 )
 
 
-def _log_likelihood(
-    y: np.ndarray, noise: float, steps: int, level: float = 1.0, sigma: float = 1.0
-) -> float:
-    """Kalman's filter of `SIGNAL`, with so many Euler steps between readings. It must be quick."""
-    mean, variance, total, dt = 1.0, 0.5, 0.0, GAP / steps
-    keep = (1 - dt) ** steps
-    added = sigma**2 * dt * (1 - keep**2) / (1 - (1 - dt) ** 2)
+def _log_likelihood(y: np.ndarray, level: float = 1.0, sigma: float = 1.0) -> float:
+    """Kalman's filter of `SIGNAL`, with one Euler step to a reading. It must be quick."""
+    mean, variance, total = 1.0, 0.5, 0.0
     for reading in y.tolist():
-        mean, variance = level + keep * (mean - level), keep**2 * variance + added
-        gap, spread = reading - mean, variance + noise**2
+        mean, variance = mean + DT * (level - mean), (1 - DT) ** 2 * variance + sigma**2 * DT
+        gap, spread = reading - mean, variance + NOISE**2
         total -= (gap**2 / spread + np.log(2 * np.pi * spread)) / 2
-        mean, variance = mean + variance / spread * gap, variance * noise**2 / spread
+        mean, variance = mean + variance / spread * gap, variance * NOISE**2 / spread
     return total
 
 
-def _errors_of_fit(
-    gauge: moran.Readings, noise: float, count: int, steps: int, guess: Mapping[str, float]
-) -> Callable[..., xr.Dataset]:
+def _errors_of_fit(count: int, guess: Mapping[str, float]) -> Callable[..., xr.Dataset]:
     """A call that gives each estimate less its exact value, with its standard error."""
-    names, dt = list(guess), GAP / steps
+    names, gauge = list(guess), plain_gauge(NOISE)
     true = np.array([TRUE[name] for name in names])
 
     def call(seed: int, **options: Any) -> xr.Dataset:
-        y = moran.synthetic_data(SIGNAL, gauge, np.arange(1, count + 1) * GAP, dt=dt, seed=seed).y
-        found = moran.fit(SIGNAL, gauge, y, guess=guess, t_start=0, dt=dt, seed=seed, **options)
-        exact = lambda point: _log_likelihood(y.values, noise, steps, **dict(zip(names, point)))
+        y = moran.synthetic_data(SIGNAL, gauge, np.arange(1, count + 1) * DT, dt=DT, seed=seed).y
+        found = moran.fit(SIGNAL, gauge, y, guess=guess, t_start=0, dt=DT, seed=seed, **options)
+        exact = lambda point: _log_likelihood(y.values, **dict(zip(names, point)))
         peak = scipy.optimize.minimize(lambda p: -exact(p), found.estimate.values, jac="3-point").x
         return xr.Dataset(
             {
@@ -73,7 +67,7 @@ def _truths(names: Mapping[str, float]) -> dict[str, tuple[str, Any, Any]]:
 def short_record() -> Iterator[Bounded]:
     """The level of an Ornstein-Uhlenbeck signal from 20 readings, with at most 1,000 particles."""
     guess = {"level": 2.0}
-    call = _errors_of_fit(plain_gauge(1.0), 1.0, 20, 1, guess)
+    call = _errors_of_fit(20, guess)
     yield from coverage("20 readings", call, _truths(guess), sizes=[1_000])
 
 
@@ -81,5 +75,5 @@ def short_record() -> Iterator[Bounded]:
 def long_record() -> Iterator[Bounded]:
     """Its noise from 200 readings. The search chooses N, and the last filter has 10,000."""
     guess = {"sigma": 2.0}
-    call = _errors_of_fit(plain_gauge(1.0), 1.0, 200, 1, guess)
+    call = _errors_of_fit(200, guess)
     yield from coverage("200 readings", call, _truths(guess), sizes=[None])

@@ -79,10 +79,10 @@ def _findings(fits: Sequence[xr.Dataset], log_likelihood: Exact) -> Iterator[Fin
         )
     gap = np.abs(mean / np.outer(own, own) - covariance / np.outer(se, se)).max()
     yield Bounded("largest error in a correlation", gap, most=within)
-    if len(fits) >= 16:
+    if len(fits) >= 16:  # on the Nile the filters are nearly exact, so the stated error is a bound
         scatter = np.array([each["estimate_monte_carlo_se"].values for each in fits])
         ratio = np.sqrt(np.mean(((estimates - peak) / scatter) ** 2))
-        yield Bounded("Monte Carlo error, over the stated one", ratio, 0.6, 1.5)
+        yield Bounded("Monte Carlo error, over the stated one", ratio, most=1.5)
 
 
 @problem(quick=True)

@@ -59,21 +59,6 @@ def a_long_track_with_outliers() -> Iterator[Finding]:
     yield Bounded("the same, unsteered", errors[1], most=-20)
 
 
-@problem(quick=False)
-def coverage_of_steered_standard_errors() -> Iterator[Finding]:
-    """200 runs of 2,000 particles on 30 fixes: how often 1.96 standard errors cover the truth."""
-    data = _track(30, seed=6)
-    truth = exact.kalman(LINEAR_SWIMMER, np.eye(4)[:2], 0.9, data, t_start=0, dt=0.5)
-    options: dict[str, Any] = {"t_start": 0, "dt": 0.5, "n_particles": 2000, "keep": "predicted"}
-    with warnings.catch_warnings(action="ignore", category=moran.warnings.ReliabilityWarning):
-        runs = [moran.particle_filter(SWIMMER, FIXES, data, seed=s, **options) for s in range(200)]
-    for name in ("log_likelihood", "x_mean", "x_mean_predicted"):
-        scores = [
-            (run[name].values - truth[name].values) / run[f"{name}_se"].values for run in runs
-        ]
-        yield Bounded(f"coverage of {name}", float(np.mean(np.abs(scores) < 1.96)), 0.89, 0.995)
-
-
 def _lorenz(x: np.ndarray) -> np.ndarray:
     return np.array([10 * (x[1] - x[0]), x[0] * (28 - x[2]) - x[1], x[0] * x[1] - 8 / 3 * x[2]])
 

@@ -22,11 +22,13 @@ from moran.estimators.steering.factors import (
 FLAT = 0.95  # steering starts at the last step whose share is more than this
 WORTHWHILE = 1.3  # the least gain in share for which a leg is steered
 SHARP = 0.1  # a reading with a smaller share is steered toward
-# A reading with less than this share even at the start of its leg is out of reach from there. Such
-# records lose a little at most readings, so for so many of them the next two limits hold instead.
-OUT_OF_REACH, ALERT_READINGS = 0.01, 200
-SHARP_ON_ALERT, OUT_OF_REACH_ON_ALERT = 0.3, 0.25
-WITHIN_REACH = 0.6  # a look-ahead goes back through earlier legs until it has this share,
+# A reading is out of reach from the start of its leg if it has less than the first share even there,
+# or would have less than the second without any surprise, as where noise acts through a velocity.
+OUT_OF_REACH, OUT_OF_REACH_UNSURPRISED = 0.01, 0.5
+# Such records lose a little at most readings, so for so many of them the next two limits hold.
+ALERT_READINGS, SHARP_ON_ALERT, OUT_OF_REACH_ON_ALERT = 200, 0.5, 0.5
+REDRAW = 0.3  # the first state is drawn afresh where its share is less than this
+WITHIN_REACH = 0.75  # a look-ahead goes back through earlier legs until it has this share,
 MOST_LEGS = 4  # or spans this many
 # A surprise this much above its mean may be the fault of a non-linear model's Gaussian filter.
 CREDIBLE_SURPRISE = 8.0
@@ -36,7 +38,7 @@ DISCORD, DISCORD_PER_SURPRISE = 1.0, 0.1  # allowed in the log of a look-ahead's
 @inner
 def is_sharp(w: Any, leg: int) -> bool:
     end = w.bounds[leg + 1] + leg
-    share = surviving_share(w.near[end], w.laws[end], w.spare)
+    share = surviving_share(w.near[end], w.laws[end], 1.0, w.spare)
     return share < (SHARP_ON_ALERT if w.alerts[leg] else SHARP)
 
 
@@ -61,7 +63,7 @@ def _onset(w: Any, leg: int, ahead: Array, volumes: Array) -> tuple[int, float]:
     volume, surprise = evidence(ahead[end], w.laws[end], 1.0, w.spare)
     expected, tolerance = volume + surprise / 2, DISCORD + DISCORD_PER_SURPRISE * surprise
     for n in range(end, w.bounds[leg] + leg - 1, -1):
-        share = surviving_share(ahead[n], w.laws[n], w.spare)
+        share = surviving_share(ahead[n], w.laws[n], 1.0, w.spare)
         if share > FLAT or n == w.bounds[leg] + leg:
             break
         if not w.affine:
@@ -74,7 +76,7 @@ def _onset(w: Any, leg: int, ahead: Array, volumes: Array) -> tuple[int, float]:
 @inner
 def _redraws(w: Any, onset: int, share: float) -> bool:
     """Whether to draw the first state by a look-ahead that has this share."""
-    return w.opens and onset == 0 and share < SHARP_ON_ALERT
+    return w.opens and onset == 0 and share < REDRAW
 
 
 @inner
@@ -135,9 +137,10 @@ def advise(w: Any, leg: int) -> None:
     end = w.bounds[leg + 1] + leg
     onset, share = _onset(w, leg, w.near, w.near_volumes)
     redraws = _redraws(w, onset, share)
-    helps = share > WORTHWHILE * surviving_share(w.near[end], w.laws[end], w.spare)
+    helps = share > WORTHWHILE * surviving_share(w.near[end], w.laws[end], 1.0, w.spare)
     whole = onset == w.bounds[leg] + leg
-    if whole and share < OUT_OF_REACH and not redraws:
+    usual = surviving_share(w.near[onset], w.laws[onset], 0.0, w.spare)
+    if whole and (share < OUT_OF_REACH or usual < OUT_OF_REACH_UNSURPRISED) and not redraws:
         w.alerts[leg + 1] = ALERT_READINGS
     out_of_reach = whole and w.alerts[leg + 1] > 0 and share < OUT_OF_REACH_ON_ALERT
     if (out_of_reach and _reach_back(w, leg, share)) or helps or redraws:

@@ -91,11 +91,14 @@ def evidence(factor: Array, law: Array, power: float, spare: Array) -> tuple[flo
 
 
 @inner
-def surviving_share(factor: Array, law: Array, spare: Array) -> float:
-    """The effective share of draws from the law, once they are weighted by the factor."""
+def surviving_share(factor: Array, law: Array, surprised: float, spare: Array) -> float:
+    """The effective share of draws from the law, once they are weighted by the factor.
+
+    With `surprised` 0 in place of 1, as if the factor peaked at the law's mean.
+    """
     volume, surprise = evidence(factor, law, 1.0, spare)
     volume_squared, surprise_squared = evidence(factor, law, 2.0, spare)
-    return np.exp(volume_squared + surprise_squared / 2 - 2 * volume - surprise)
+    return np.exp(volume_squared - 2 * volume + surprised * (surprise_squared / 2 - surprise))
 
 
 @inner
