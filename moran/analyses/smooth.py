@@ -1,7 +1,7 @@
 """The law of a hidden signal at each time, given its whole record."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from typing import Any, Literal, Unpack
@@ -20,17 +20,15 @@ from moran.analyses.common.settings import Options, Settings, whole_number
 from moran.analyses.common.variables import channel_variables
 from moran.analyses.smoothing.by_ancestors import ancestral, fixed_lag
 from moran.analyses.smoothing.by_backward_pass import backward
-from moran.analyses.smoothing.job import Job, Smoothing
+from moran.analyses.smoothing.errors import with_errors
+from moran.analyses.smoothing.job import Job
 from moran.engine.memory import require_memory
-from moran.engine.native.families import COLLAPSE_BELOW
 from moran.engine.program import Program
 from moran.estimators.recorders.outline import by_component, state_variable
-from moran.estimators.standard_errors import Estimates, few_runs_factor
 from moran.io.results import component_coordinates
 from moran.io.timeline import Timeline
 from moran.warnings import ReliabilityWarning
 
-NEAR_COLLAPSE = 12  # families; with fewer, the estimate itself is biased
 Method = Literal["fixed_lag", "ancestral", "backward"]
 REMEDIES = {
     "fixed_lag": "Use more particles.",
@@ -136,7 +134,7 @@ def _smooth(
     methods = {"ancestral": ancestral, "backward": backward}
     found = methods[plan.method](job) if plan.method in methods else fixed_lag(job, plan.lag)
 
-    estimates, filtered = _estimates(job, found), found.filtered
+    estimates, filtered = with_errors(job, found), found.filtered
     variables = {
         "log_likelihood": filtered.log_z[-1],
         "log_likelihood_se": filtered.log_z_se[-1],
@@ -166,26 +164,3 @@ def _smooth(
             )
         )
     return Outcome(xr.Dataset(variables, coords), staging.parameters, warnings, chosen)
-
-
-def _estimates(job: Job, found: Smoothing) -> Estimates:
-    """The smoothed moments, with the filter's health. They are unsound wherever the filter is."""
-    marginals, filtered = found.marginals, found.filtered
-    own = filtered.every(np.searchsorted(found.steps, job.wanted))
-    if found.extinct:  # no law is given all the data
-        marginals.forget()
-    families = np.fmin(own.families, marginals.families)[:, None]
-    # Families differ in size, so their spread has about a third as many degrees of freedom.
-    noisy = few_runs_factor(1 + np.clip(families / 3, 1, found.freedom))
-    biased = np.maximum(NEAR_COLLAPSE / families.clip(min=1), 1)
-    variance = marginals.mean_variance * np.maximum(noisy * biased, own.widening[:, None])
-    # Errors that outlive the labels are missed here, but the filter has allowed for them.
-    variance = np.where(filtered.long_memory[-1], np.maximum(variance, own.mean_variance), variance)
-    unsound = np.isnan(own.mean_variance + filtered.mean_variance[found.read_at])
-    return replace(
-        own,
-        mean=marginals.mean,
-        variance=marginals.variance,
-        mean_variance=np.where(unsound | (families < COLLAPSE_BELOW), np.nan, variance),
-        families=families[:, 0],
-    )

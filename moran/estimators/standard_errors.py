@@ -5,6 +5,7 @@ A variance that cannot be estimated is NaN, never too small.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Estimates:
     mean: np.ndarray
     variance: np.ndarray  # of the channel, under the law
     mean_variance: np.ndarray  # of the estimate of its mean
-    widening: np.ndarray  # the factor in that for a tail of the weights that the sample may miss
+    tail: np.ndarray  # the part of that which is added for a heavy tail of the weights
     with_log_z: np.ndarray  # the covariance of that estimate with log Z's
     long_memory: np.ndarray  # whether the channel's errors outlive the labels
     still_growing: np.ndarray  # whether those of log Z do
@@ -95,7 +96,7 @@ def from_families(
         mean=channel[layout.MEAN],
         variance=channel[layout.VARIANCE],
         mean_variance=np.where(sound, mean_variance, np.nan),
-        widening=widening,
+        tail=tail,
         with_log_z=channel[layout.WITH_LOG_Z],
         long_memory=long_memory | np.logical_or.accumulate(spent),
         still_growing=still_growing,
@@ -139,7 +140,7 @@ def _still_growing(head: np.ndarray, compared: np.ndarray, n_particles: float) -
     return lone | (head[layout.GROWTH] > 1.9 + 1.2 / np.sqrt(compared))
 
 
-def few_runs_factor(count: int) -> float:
+def few_runs_factor(count: Any) -> Any:
     """A variance from few runs is noisy; this widens it so that 1.96 standard errors cover 95%."""
     return 1 + 2.5 / (count - 1)
 

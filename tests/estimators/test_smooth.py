@@ -12,6 +12,7 @@ from scipy import stats
 import moran
 from discretization import DiscreteModel, exact
 from discretization.staging.grid import Grid
+from moran.estimators.ancestry import pruned_tree
 from moran.estimators.smoothing import dependence as measure
 from moran.estimators.smoothing.steps import steps_around, steps_by
 
@@ -91,7 +92,8 @@ def test_a_hidden_markov_model_with_a_potential_of_its_own(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_component_that_is_reset_is_reported_before_its_reset(method):
+def test_a_component_that_is_reset_is_reported_before_its_reset(method, monkeypatch):
+    monkeypatch.setattr("moran.estimators.smoothing.backward.STRETCH_BYTES", 1)
     process = moran.Diffusion(
         lambda x: np.array([0.0, x[0]]), [1.0, 0.5], [0.0, 0.0], names=["rate", "sum"]
     )
@@ -126,6 +128,20 @@ def test_the_default_holds_at_the_start_of_a_long_record_where_ancestors_fail():
         merged = smooth(data=data, n_particles=1000, method="ancestral")
     assert np.isnan(merged.x_mean_se[0])
     assert np.isfinite(merged.x_mean_se[-1])
+
+
+@pytest.mark.parametrize("nursery", [1, 10**9])
+def test_the_adaptive_lag_reads_what_that_lag_would_whether_or_not_it_prunes(nursery, monkeypatch):
+    monkeypatch.setattr(pruned_tree, "NURSERY", nursery)
+    monkeypatch.setattr(pruned_tree, "FEWEST_WAITING", 3)
+    monkeypatch.setattr("moran.engine.population.BUFFER_BYTES", 10**5)
+    options = {"data": record(60, gap=0.25), "n_paths": 0, "n_particles": 1000, "dt": 0.25}
+    adaptive = smooth(**options)
+    assert len(np.unique(adaptive.lag)) > 5
+    for k in (0, 17, 31, 58):
+        fixed = smooth(**options, lag=float(adaptive.lag[k]))
+        for name in ("x_mean", "x_variance", "x_mean_se"):
+            assert float(adaptive[name][k]) == pytest.approx(float(fixed[name][k]))
 
 
 def test_the_lag_reaches_across_a_gap():

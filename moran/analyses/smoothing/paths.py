@@ -6,8 +6,6 @@ each of several small populations.
 """
 
 from dataclasses import replace
-from functools import partial
-from threading import Event, get_ident
 
 import numpy as np
 
@@ -15,8 +13,8 @@ from moran.analyses.common.outcome import branch
 from moran.analyses.smoothing.job import Job, Smoothing
 from moran.engine.events import event_driven
 from moran.engine.run import Run
+from moran.engine.side_by_side import side_by_side
 from moran.estimators.ancestry.lines import Lines
-from moran.estimators.smoothing.side_by_side import side_by_side
 from moran.estimators.weights import draw_slots
 from moran.warnings import ReliabilityWarning
 
@@ -32,37 +30,34 @@ def with_paths(job: Job, found: Smoothing) -> Smoothing:
     steps, rows = np.unique(
         np.append(job.wanted, program.staging.grid.n_steps), return_inverse=True
     )
-    schedule, monitor = program.schedule(steps), job.settings.monitor
-    threads = job.settings.threads if all(each.kernel for each in program.operations) else 1
-    caller, stopped = get_ident(), Event()
-
-    def draw(number: int) -> np.ndarray | None:
-        lines, seed = Lines(size, job.size, np.arange(len(steps))), partial(branch, job.seed, 3)
-        run = Run(program, schedule, size, job.settings.selection, seed(number, 0), 1, [lines])
-        for _ in run.slices():
-            if get_ident() == caller:
-                monitor.after_slice(monitor.fraction)
-            if run.extinct_at is not None or stopped.is_set():
-                return None
-        slots = draw_slots(np.exp(lines.log_weight), each, np.random.default_rng(seed(number, 1)))
-        return lines.tree.lines(slots, rows[:-1])
-
-    done = runs = died = 0
+    schedule, settings = program.schedule(steps), job.settings
+    done = started = died = 0
     while done < job.n_paths and died < EXTINCTIONS:
-        numbers = range(runs, runs + min(-((done - job.n_paths) // each), EXTINCTIONS - died))
-        tasks = [partial(draw, number) for number in numbers]
-        for drawn in side_by_side(tasks, min(threads, len(tasks)), stopped.set):
-            if drawn is None:
+        count = min(-((done - job.n_paths) // each), EXTINCTIONS - died, settings.threads)
+        seeds = [branch(job.seed, 3, number) for number in range(started, started + count)]
+        recorders, started = (
+            [Lines(size, job.size, np.arange(len(steps))) for _ in seeds],
+            started + count,
+        )
+        runs = [
+            Run(program, schedule, size, settings.selection, seed, settings.threads, [lines])
+            for seed, lines in zip(seeds, recorders)
+        ]
+        for _ in side_by_side(runs, None, settings.threads):
+            settings.monitor.after_slice(settings.monitor.fraction)
+        for seed, lines, run in zip(seeds, recorders, runs):
+            if run.extinct_at is not None:
                 died += 1
-            else:
-                found.paths[:, done : done + each] = drawn[:, : job.n_paths - done]
-                done += each
-        runs = numbers.stop
+                continue
+            rng = np.random.default_rng(branch(seed, 2))
+            slots = draw_slots(np.exp(lines.log_weight), min(each, job.n_paths - done), rng)
+            found.paths[:, done : done + len(slots)] = lines.tree.lines(slots, rows[:-1])
+            done += len(slots)
     lost = ReliabilityWarning(
         f"the populations that supply paths died out {died} times, so only the first {done} paths "
         "were drawn, and the others are NaN. Use more particles."
     )
-    chosen = {"path_populations": runs, "path_particles": size}
+    chosen = {"path_populations": started, "path_particles": size}
     return replace(found, chosen=chosen, warnings=[*found.warnings, *[lost] * (done < job.n_paths)])
 
 

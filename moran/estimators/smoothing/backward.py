@@ -15,9 +15,9 @@ import numpy as np
 from moran.engine.memory import require_memory
 from moran.engine.run import Run
 from moran.estimators.ancestry.lineage import compiled
+from moran.estimators.smoothing.ahead import worked_ahead
 from moran.estimators.smoothing.backward_step import PARTNERS, BackwardStep
 from moran.estimators.smoothing.history import History
-from moran.estimators.smoothing.side_by_side import side_by_side
 from moran.estimators.weights import draw_slots, shares
 
 STRETCH_BYTES = 1 << 28
@@ -105,7 +105,7 @@ class BackwardPass:
         history, each, end = self.history, len(self.history.moments), len(wanted)
         weight = shares(history.log_weights[self.last_step - history.first])
         later = weight, draw_slots(weight, self.n_paths, rng)
-        length = min(max(PIECE // self.n, 2), len(history.straight) - 1)
+        length = min(max(PIECE // max(self.n, self.n_paths), 2), len(history.straight) - 1)
         threads = min(threads, MOST_THREADS) if self.step.code.kernel else 1
         weights, shape = np.empty((length + 1, self.n)), (length + 1, PARTNERS, self.n)
         buffers = cycle([np.empty(shape, np.float32) for _ in range(threads + (threads > 1))])
@@ -123,7 +123,7 @@ class BackwardPass:
                 rows = slice(max(top - length, 0), top + 1)
                 shifts = rng.integers(self.n, size=(rows.stop - rows.start, PARTNERS))
                 tasks.append(partial(self._linked, rows, shifts, weights, next(buffers)))
-            for piece in side_by_side(tasks, min(threads, len(tasks))):
+            for piece in worked_ahead(tasks, min(threads, len(tasks))):
                 piece.weights[-1], piece.paths[-1] = later
                 _hand_back(piece, rng.random(piece.paths.shape))
                 own = slice(int(np.searchsorted(wanted, piece.first_step)), end)

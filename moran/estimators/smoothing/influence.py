@@ -16,6 +16,7 @@ from moran.estimators.smoothing.backward_step import NEGLIGIBLE
 from moran.estimators.smoothing.marginals import Marginals
 from moran.estimators.smoothing.probes import PROBES, get, plus, plus_where, put, zeros
 
+OUTLIVE_LABELS = PROBES / 2  # signs last for `PROBES` renewals, and the engine's labels for two
 BLOCK = 256  # particles, whose derivatives stay in cache for all the channels
 
 
@@ -58,7 +59,7 @@ def _go_back(
             for row in range(mean.shape[1]):
                 spread = np.sum(sums[row] ** 2) / PROBES
                 mean_variance[g, row] = variance[g, row] * spread / (1 - related)
-            families[g], g = 1 / related, g - 1
+            families[g], g = OUTLIVE_LABELS / related if related < 0.5 else 1.0, g - 1
         if s > 0:
             _hand_back(piece, s, weight, carried, spare)
             carried, spare = spare, carried

@@ -1,7 +1,7 @@
 """Sixteen random signs for each particle, and a vector of sixteen numbers to go with them.
 
 A probe gives each family of particles a sign at random. Relatives share signs, and others' are
-independent. As families die out, the probes take turns to start afresh.
+independent. Families die out, so at each renewal of the engine's labels one probe starts afresh.
 """
 
 from typing import Any
@@ -15,7 +15,6 @@ from moran.compiler import emit
 from moran.estimators.ancestry.lineage import compiled, copy
 
 PROBES, Signs = 16, np.uint16
-TURNS = 4  # renewals of the engine's labels, in which each probe starts afresh once
 _VECTOR = ir.VectorType(ir.FloatType(), PROBES)
 
 
@@ -29,7 +28,7 @@ def pass_signs_on(
     stop: int,
 ) -> None:
     """Fill these rows of `signs`, each from the one before. Row 0 is that of a new population."""
-    n, width = signs.shape[1], PROBES // TURNS
+    n = signs.shape[1]
     for s in range(start, stop):
         own, before, parent, fresh = signs[s], signs[max(s - 1, 0)], parents[s], -(s == 0)
         if straight[s]:
@@ -38,7 +37,7 @@ def pass_signs_on(
             for i in range(n):
                 own[i] = before[parent[i]]
         for renewal in range(renewals[max(s - 1, 0)], renewals[s]):
-            fresh |= ((1 << width) - 1) << (renewal % TURNS * width)
+            fresh |= 1 << renewal % PROBES
         offset = renewals[s] * n
         for i in range(n if fresh else 0):
             own[i] = own[i] & ~fresh | _scramble(offset + i) & fresh

@@ -1,4 +1,4 @@
-"""Independent tasks, shared between the caller's thread and helpers."""
+"""Independent tasks that helpers do ahead of the thread that reads their results."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -9,13 +9,8 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 
-def side_by_side(
-    tasks: Iterable[Callable[[], Result]], threads: int, abandon: Callable[[], None] = lambda: None
-) -> Iterator[Result]:
-    """Their results, in order. At most `threads` tasks are begun beyond the one being read.
-
-    After an error or Ctrl-C, `abandon` is called to cut short the tasks that are running.
-    """
+def worked_ahead(tasks: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:
+    """Their results, in order. At most `threads` tasks are begun beyond the one being read."""
     if threads == 1:
         yield from (task() for task in tasks)
         return
@@ -32,8 +27,5 @@ def side_by_side(
                     begun[k][1].set_result(task())
                     break
             yield begun.popleft()[1].result()
-    except BaseException:
-        abandon()
-        raise
     finally:
         pool.shutdown(cancel_futures=True)
