@@ -9,6 +9,7 @@ At the door:
 Running:
     outcome       a call's task, and what it returns
     execution     runs a task, stamps its result and issues its warnings
+    traces        a model traced once, for runs that differ only in real parameters
     flow          one population taken through the engine
     summaries     a flow over time, behind `simulate` and `particle_filter`
     variables     its estimates as the variables of a Dataset

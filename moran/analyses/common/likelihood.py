@@ -96,7 +96,7 @@ class Likelihood:
         return Runs(points, np.full(len(points), n), *values.T)
 
     def closely(self, point: np.ndarray, n: int) -> tuple[float, float, list[Warning]]:
-        """One run as `particle_filter` would make it: log Z, its standard error, and warnings."""
+        """One run on all the threads: log Z, its standard error, and warnings."""
         self.deadline = np.inf
         flows = self._flows(self.programs(point), n, self.n_runs, self.records[0][1].threads)
         found = [flow.estimates() for flow in flows]

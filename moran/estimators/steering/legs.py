@@ -151,26 +151,28 @@ def cross(work: Work) -> None:
 
     Most of the code is for sharp readings, and is not compiled until one is met.
     """
-    if work.foresees:
-        _there_and_back(work)
-    elif (leg := _while_blunt(work)) < len(work.bounds) - 1:
-        _from_leg(work, leg)
+    leg = _forward(work)
+    if leg == len(work.bounds) - 1:
+        if work.foresees:
+            _backward(work)
+    elif not work.foresees:
+        _forward_with_advice(work, leg)
 
 
 @cached(_nrt=False)
-def _while_blunt(work: Work) -> int:
-    """Gives the first leg that needs more than a prediction and an update."""
+def _forward(work: Work) -> int:
+    """Predict and update, up to the first leg that needs more than that. Gives its number."""
     w = reference_to(work)
     for leg in range(len(w.bounds) - 1):
         _begin(w, leg)
-        if not _predict(w, leg) or _judge(w, leg):
+        if not _predict(w, leg) or (_judge(w, leg) and not w.foresees):
             return leg
         _finish(w, leg)
     return len(w.bounds) - 1
 
 
 @cached(_nrt=False)
-def _from_leg(work: Work, first: int) -> None:
+def _forward_with_advice(work: Work, first: int) -> None:
     """Where the model refuses the filter's states, the law stays as it was, and nobody is steered."""
     w = reference_to(work)
     for leg in range(first, len(w.bounds) - 1):
@@ -191,13 +193,7 @@ def _from_leg(work: Work, first: int) -> None:
 
 
 @cached(_nrt=False)
-def _there_and_back(work: Work) -> None:
+def _backward(work: Work) -> None:
     w = reference_to(work)
-    for leg in range(len(w.bounds) - 1):
-        _begin(w, leg)
-        if not _predict(w, leg):
-            return
-        _judge(w, leg)
-        _finish(w, leg)
     for leg in range(len(w.bounds) - 2, -1, -1):
         foresee(w, leg)
