@@ -13,6 +13,7 @@ from moran.estimators.transients import roughness
 # Edgeworth's expansion widens a 95% interval by 1.1 times the square of the skewness. A sample shows
 # about 0.6 of the skewness of a heavy tail.
 SKEW = 3.0
+USUAL_LONE, LONE = 0.05, 8.0  # the second is fitted, to tilts of x^2 near where Z becomes infinite
 
 
 def decay_rate(times: np.ndarray, log_z: np.ndarray, variance: float) -> tuple[Any, Any]:
@@ -45,6 +46,14 @@ def correlation(covariance: np.ndarray, first: np.ndarray, second: np.ndarray) -
     """Between the errors of two gains, given the totals' covariance and variances over time."""
     both, *each = (series[-1] - series[0] for series in (covariance, first, second))
     return np.clip(both / np.sqrt(np.prod(each)), -1, 1) if min(each) > 0 else 0.0
+
+
+def tail_factor(lone: float, n_particles: int) -> float:
+    """By which to widen a sum's error if one particle makes this part of the weights' variance.
+
+    Then the weights fall off like a power, and most runs lack the lines that matter most.
+    """
+    return 1 + LONE * max(lone - USUAL_LONE - 10 / n_particles, 0.0)
 
 
 def skew_factor(errors: np.ndarray, se: Any) -> Any:

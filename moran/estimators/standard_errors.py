@@ -36,6 +36,9 @@ class Estimates:
     long_memory: np.ndarray  # whether the channel's errors outlive the labels
     still_growing: np.ndarray  # whether those of log Z do
     growth: np.ndarray  # of the noise in log Z, from when labels were young to when they were old
+    lone: (
+        np.ndarray
+    )  # the heaviest particle's part in the variance of the weights, in a typical round
 
     @property
     def log_z_se(self) -> np.ndarray:
@@ -101,6 +104,7 @@ def from_families(
         long_memory=long_memory | np.logical_or.accumulate(spent),
         still_growing=still_growing,
         growth=growth,
+        lone=head[layout.LONE] / (head[layout.ROUNDS] + 1),
     )
 
 

@@ -149,11 +149,13 @@ def slow_mixing() -> Iterator[Bounded]:
 
 @problem(quick=False)
 def strong_tilts() -> Iterator[Bounded]:
-    """A hard case: the mean of Ornstein-Uhlenbeck to t = 20, tilted to 2 and 4 standard deviations."""
-    for s in (1.5, 3.0):
-        call = partial(large_deviations, OU, s, density=lambda x: x, t_end=20, dt=DT)
-        truths = deviation_truths(partial(ou_scgf, MESH), s)
-        yield from coverage(f"s = {s:g}", call, truths, hard=True)
+    """A hard case: Ornstein-Uhlenbeck to t = 20, with x tilted by 2 and 4 deviations, or x^2 by 0.3."""
+    densities = {"x": lambda x: x, "x^2": np.square}
+    for name, s in (("x", 1.5), ("x", 3.0), ("x^2", 0.3)):
+        density: Any = densities[name]
+        call = partial(large_deviations, OU, s, density=density, t_end=20, dt=DT)
+        truths = deviation_truths(partial(ou_scgf, density(MESH)), s)
+        yield from coverage(f"{name}, s = {s:g}", call, truths, hard=True)
 
 
 def bounds(name: str, call: Callable[..., xr.Dataset], truths: dict) -> Iterator[Bounded]:

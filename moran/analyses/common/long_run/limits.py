@@ -5,7 +5,7 @@ import numpy as np
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.long_run.preparation import UNGUIDE
 from moran.analyses.common.long_run.records import DECAY, Estimate, Question
-from moran.estimators.slopes import correlation, decay_rate, skew_factor, slope
+from moran.estimators.slopes import correlation, decay_rate, skew_factor, slope, tail_factor
 from moran.estimators.standard_errors import Estimates
 from moran.estimators.time_average import least_error, time_average
 
@@ -18,6 +18,7 @@ def limits(
     unseen = max(found.unseen[-1] - found.unseen[0], 0.0)
     # What the families missed of log Z's error, they missed of each sum's too.
     widening = np.sqrt(1 + unseen / variance) if variance else 1.0
+    tail = tail_factor(found.lone[-1], flow.settings.n_particles)
     of_weight, of_sums = flow.family_errors()
 
     def widened(value: np.ndarray, se: np.ndarray, errors: np.ndarray) -> Estimate:
@@ -37,7 +38,7 @@ def limits(
             estimates[name] = Estimate(value, se + 0 * variance).reshaped(channel.shape)
             continue
         value, se = slope(times, mean, noise)
-        estimates[name] = widened(value, se, of_sums[name]).reshaped(channel.shape)
+        estimates[name] = widened(value, se * tail, of_sums[name]).reshaped(channel.shape)
         if name in question.plus_decay:
             other, factor = question.plus_decay[name]
             alike = correlation(
@@ -45,5 +46,5 @@ def limits(
             )
             se = np.hypot(factor * se - alike * decay_se, np.sqrt(1 - alike**2) * decay_se)
             errors = factor * of_sums[name] - of_weight
-            estimates[other] = widened(factor * value + decay, se, errors).reshaped(())
+            estimates[other] = widened(factor * value + decay, se * tail, errors).reshaped(())
     return estimates
