@@ -33,8 +33,6 @@ PURPOSE = "a Lyapunov exponent"
 
 
 class Growth(NamedTuple):
-    stretch: Value  # A v
-    shears: Value  # B_k v, as column k; None if the noise is additive
     beta: Value
     q: Value
 
@@ -132,10 +130,10 @@ class Tangent:
         return z[self.size : 2 * self.size]
 
     def _drift(self, moment: float, z: Value, context: Context) -> Value:
-        growth, own = self._growth(z, context), self.base.lifted(self._own.drift)(z, context)
-        rates = joined(self._active_part(own), growth.stretch)
-        if moment and growth.shears is not None:
-            return rates + self._noise(z, context) @ (moment * growth.beta)
+        own = self.base.lifted(self._own.drift)(z, context)
+        rates = joined(self._active_part(own), self._stretch(z, context))
+        if moment and not self._own.additive:
+            return rates + self._noise(z, context) @ (moment * self._growth(z, context).beta)
         return rates
 
     def _project(self, z: Value, context: Context) -> Value:
@@ -154,17 +152,19 @@ class Tangent:
         v, stretch = self._v(z), self._stretch(z, context)
         scale = 1 / (v @ v)
         if self._own.additive:
-            return Growth(stretch, None, np.zeros(1), (v @ stretch) * scale)
+            return Growth(np.zeros(1), (v @ stretch) * scale)
         shears = self._shears(z, context)
         columns, unit = sparse_columns(shears, self.size), real_nodes(v)
         beta = shaped([dot(unit, column) for column in columns], (len(columns),)) * scale
         spread = shaped([total([n * n for column in columns for n in column.values()])], ())
-        return Growth(stretch, shears, beta, (v @ stretch + spread / 2) * scale - beta @ beta)
+        return Growth(beta, (v @ stretch + spread / 2) * scale - beta @ beta)
 
     def _noise(self, z: Value, context: Context) -> Value:
         if not self._own.additive:
             own = self._active_part(self.base.lifted(self._matrix)(z, context))
             return np.concatenate([own, self._shears(z, context)])
+        if self.is_deterministic:
+            return np.zeros(2 * self.size)
         if self._noiseless:
             own = SHAKE * np.sqrt(context.dt) * self.base.lifted(self._own.drift)(z, context)
         else:
@@ -184,17 +184,16 @@ class Tangent:
         """Which components of x reach the tangent equation, directly or through others."""
         x, context = sketch(self.base.trial)
         z, symbols = joined(x, np.ones(self.size)), real_nodes(x)
-        noise = self._matrix(x, context)
-        rows = [self._own.drift(x, context)[:, None], noise]
+        rows, tangent = [self._own.drift(x, context)[:, None]], [self._stretch(z, context)]
+        if not self._own.additive:
+            rows.append(self._matrix(x, context))
+            tangent.append(self._shears(z, context))
         if self._own.project is not None:
             rows.append(self._own.project(x, context)[:, None])
         own = np.concatenate(rows, axis=1)
-        shears = [] if self._own.additive else [self._shears(z, context)]
         active = np.zeros(self.size, bool)
         while True:
-            reached = set(
-                moving(real_nodes(joined(self._stretch(z, context), *shears, own[active])), x)
-            )
+            reached = set(moving(real_nodes(joined(*tangent, own[active])), x))
             wider = np.array([symbol in reached for symbol in symbols])
             if (wider == active).all():
                 return active
