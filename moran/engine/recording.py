@@ -43,6 +43,12 @@ class Batch:
         reports = arrays["reports"][:count]
         return cls(first_report, reports, seen[:, :-1], log_weights, labels, jumps)
 
+    def holds(self, reports: np.ndarray) -> tuple[range, np.ndarray]:
+        """Which of these sorted numbers of reports it has, and their places in it."""
+        ends = self.first_report, self.first_report + len(self.reports)
+        first, last = np.searchsorted(reports, ends)
+        return range(first, last), reports[first:last] - self.first_report
+
 
 class Recorder(Protocol):
     """Something that needs more than sums over the population."""

@@ -83,7 +83,7 @@ def test_pruning_loses_no_ancestor_whenever_it_happens(n, n_batches, nursery, se
         patch.setattr(pruned_tree, "NURSERY", nursery)
         patch.setattr(pruned_tree, "RESERVED", nursery)
         patch.setattr(pruned_tree, "FEWEST_WAITING", 1)
-        tree = pruned_tree.PrunedTree(n, 1, 1000, "")
+        tree = pruned_tree.PrunedTree(n, 1, 1000)
         for _ in range(n_batches):
             rounds, states = [], rng.random((rng.integers(7), n))
             for k in range(len(states) + 1):

@@ -7,7 +7,6 @@ from moran.analyses.smoothing.paths import with_paths
 from moran.estimators.smoothing.adaptive import AdaptiveLag, Ancestral
 from moran.estimators.smoothing.lagged import FixedLag
 from moran.estimators.smoothing.steps import steps_after_lag, steps_around
-from moran.estimators.weights import draw_slots
 
 
 def ancestral(job: Job) -> Smoothing:
@@ -16,8 +15,7 @@ def ancestral(job: Job) -> Smoothing:
     recorder = Ancestral(marginals, job.settings.n_particles, rows, len(steps))
     found = job.smoothing(job.flow(steps, recorder).advance(), marginals, recorder.read_at)
     if job.n_paths and not found.extinct:
-        slots = draw_slots(np.exp(recorder.log_weight), job.n_paths, job.rng())
-        found.paths[:] = recorder.tree.lines(slots, rows)[..., : job.size]
+        found.paths[:] = recorder.draw(job.n_paths, rows, job.rng())[..., : job.size]
     return found
 
 

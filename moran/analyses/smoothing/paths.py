@@ -6,6 +6,7 @@ each of several small populations.
 """
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from moran.analyses.common.outcome import branch
 from moran.analyses.smoothing.job import Job, Smoothing
 from moran.engine.events import event_driven
 from moran.engine.run import Run
+from moran.engine.sharing import ALWAYS_GAINS
 from moran.engine.side_by_side import side_by_side
 from moran.estimators.ancestry.lines import Lines
-from moran.estimators.weights import draw_slots
 from moran.warnings import ReliabilityWarning
 
 SMALLEST = 256  # particles; fewer would be hardly faster
@@ -27,32 +28,28 @@ EXTINCTIONS = 20  # that may happen among the populations
 def with_paths(job: Job, found: Smoothing) -> Smoothing:
     size, each = _plan(job, found)
     program = event_driven(job.program, job.settings.selection)
-    steps, rows = np.unique(
-        np.append(job.wanted, program.staging.grid.n_steps), return_inverse=True
-    )
+    last_step = program.staging.grid.n_steps
+    steps, rows = np.unique(np.append(job.wanted, last_step), return_inverse=True)
     schedule, settings = program.schedule(steps), job.settings
+    together = settings.threads if size < ALWAYS_GAINS else 1
     done = started = died = 0
     while done < job.n_paths and died < EXTINCTIONS:
-        count = min(-((done - job.n_paths) // each), EXTINCTIONS - died, settings.threads)
-        seeds = [branch(job.seed, 3, number) for number in range(started, started + count)]
-        recorders, started = (
-            [Lines(size, job.size, np.arange(len(steps))) for _ in seeds],
-            started + count,
-        )
+        count = min(ceil((job.n_paths - done) / each), EXTINCTIONS - died, together)
+        seeds = [branch(job.seed, 3, started + k) for k in range(count)]
+        trees = [Lines(size, job.size, np.arange(len(steps))) for _ in seeds]
         runs = [
             Run(program, schedule, size, settings.selection, seed, settings.threads, [lines])
-            for seed, lines in zip(seeds, recorders)
+            for seed, lines in zip(seeds, trees)
         ]
         for _ in side_by_side(runs, None, settings.threads):
             settings.monitor.after_slice(settings.monitor.fraction)
-        for seed, lines, run in zip(seeds, recorders, runs):
-            if run.extinct_at is not None:
-                died += 1
-                continue
-            rng = np.random.default_rng(branch(seed, 2))
-            slots = draw_slots(np.exp(lines.log_weight), min(each, job.n_paths - done), rng)
-            found.paths[:, done : done + len(slots)] = lines.tree.lines(slots, rows[:-1])
-            done += len(slots)
+        for seed, lines, run in zip(seeds, trees, runs):
+            if run.extinct_at is None:
+                rng = np.random.default_rng(branch(seed, 2))
+                drawn = lines.draw(min(each, job.n_paths - done), rows[:-1], rng)
+                found.paths[:, done : done + drawn.shape[1]] = drawn
+                done += drawn.shape[1]
+            started, died = started + 1, died + (run.extinct_at is not None)
     lost = ReliabilityWarning(
         f"the populations that supply paths died out {died} times, so only the first {done} paths "
         "were drawn, and the others are NaN. Use more particles."

@@ -7,7 +7,7 @@ import numpy as np
 from moran.engine.recording import Batch
 from moran.estimators.ancestry.lineage import Lineage, as_slice
 from moran.estimators.ancestry.pruned_tree import PrunedTree
-from moran.estimators.weights import normalised
+from moran.estimators.weights import draw_slots, normalised
 
 
 class Lines:
@@ -17,21 +17,22 @@ class Lines:
 
     def __init__(self, n: int, rows: int, reports: np.ndarray, labelled: bool = False) -> None:
         self.snapshot_rows, self.reports = rows, reports
-        remedy = "Pass fewer `times`, or use fewer particles."
-        self.tree = PrunedTree(n, rows, len(reports), remedy, labelled)
+        self.tree = PrunedTree(n, rows, len(reports), labelled)
         self.lineage, self.log_weight = Lineage(n), np.full(n, -np.inf)
 
     def take(self, batch: Batch) -> None:
-        ends = batch.first_report, batch.first_report + len(batch.rows)
-        start, end = np.searchsorted(self.reports, ends)
-        places = self.reports[start:end] - batch.first_report
+        indices, places = batch.holds(self.reports)
         values, labels, parents, straight = self.tree.grow(len(places))
         chosen = as_slice(places)
         values[:] = batch.rows[chosen, : self.snapshot_rows].swapaxes(0, 1)
         labels[:] = batch.labels[chosen]
         self.lineage.follow(batch.jumps, places, parents, straight)
-        if len(places) and end == len(self.reports):
+        if len(self.reports) - 1 in indices:
             self.log_weight = normalised(batch.log_weights[places[-1]])
+
+    def draw(self, count: int, generations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Lines chosen by the last weights, of shape (generations, count, rows)."""
+        return self.tree.lines(draw_slots(np.exp(self.log_weight), count, rng), generations)
 
     def state(self) -> dict[str, np.ndarray]:
         return {**self.tree.state(), "origin": self.lineage.origin, "log_weight": self.log_weight}

@@ -31,12 +31,11 @@ class PrunedTree:
         n: The number of particles.
         rows: How many numbers each node holds.
         most: The most generations that there will be.
-        remedy: What to advise if it outgrows memory.
         labelled: Whether each node also holds its family's label.
     """
 
-    def __init__(self, n: int, rows: int, most: int, remedy: str, labelled: bool = False) -> None:
-        self.n, self.rows, self.remedy = n, rows, remedy
+    def __init__(self, n: int, rows: int, most: int, labelled: bool = False) -> None:
+        self.n, self.rows = n, rows
         room = min(most * n, RESERVED // rows)
         self.values, self.labels = np.empty((rows, room)), np.empty((int(labelled), room), np.uint8)
         self._parents = np.empty(room, Slot)  # each a place within the generation before
@@ -158,7 +157,8 @@ class PrunedTree:
     def _make_room(self, size: int) -> None:
         if size > len(self._parents):
             room, old = 3 * size // 2, self._nodes()
-            require_memory(room * (8 * self.rows + 5), "the tree of ancestors", self.remedy)
+            remedy = "Pass fewer `times`, or use fewer particles."
+            require_memory(room * (8 * self.rows + 5), "the tree of ancestors", remedy)
             larger = (np.empty((*own.shape[:-1], room), own.dtype) for own in old)
             self.values, self.labels, self._parents = larger
             for own, before in zip(self._nodes(), old):

@@ -20,8 +20,7 @@ class Paths(Lines):
     """The ancestral lines of the particles at the last output time, as a pruned tree."""
 
     def __init__(self, outline: Outline) -> None:
-        reports = outline.rows * len(outline.moments) + outline.moments.index("filtered")
-        super().__init__(outline.n_particles, outline.program.staging.space.size, reports)
+        super().__init__(outline.n_particles, outline.program.staging.space.size, outline.reports)
         self.outline = outline
 
     def variables(self) -> dict[str, Any]:
@@ -100,7 +99,7 @@ class Tree(Particles):
 
     def take(self, batch: Batch) -> None:
         super().take(batch)
-        indices, places = self.outline.reports(batch)
+        indices, places = batch.holds(self.outline.reports)
         parents, straight = self.parents[indices.start : indices.stop], np.empty(len(places), bool)
         self.lineage.follow(batch.jumps, places, parents.view(Slot), straight)
         parents[straight] = np.arange(self.outline.n_particles)

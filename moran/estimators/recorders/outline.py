@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,7 +10,7 @@ import xarray as xr
 
 from discretization.staging.stages import Staging
 from moran.engine.program import Moment, Program
-from moran.engine.recording import Batch, Recorder
+from moran.engine.recording import Recorder
 from moran.io.results import state_dimensions
 from moran.io.timeline import Timeline
 from moran.selection import Rule
@@ -36,13 +37,10 @@ class Outline:
     run_seed: np.random.SeedSequence
     compile: bool | None
 
-    def reports(self, batch: Batch) -> tuple[range, np.ndarray]:
-        """Which of `times` the batch holds, and their places in it."""
-        slot = self.moments.index("filtered")
-        ends = np.array([0, len(batch.rows)]) + batch.first_report - slot
-        first, last = np.searchsorted(self.rows, -(-ends // len(self.moments)))
-        places = self.rows[first:last] * len(self.moments) + slot - batch.first_report
-        return range(first, last), places
+    @cached_property
+    def reports(self) -> np.ndarray:
+        """For each of `times`, the number of its report."""
+        return self.rows * len(self.moments) + self.moments.index("filtered")
 
     def stamps(self, times: np.ndarray, dimension: str) -> xr.Variable:
         """Model times, in the form that the result's `time` has."""

@@ -24,7 +24,7 @@ class _Snapshots:
         self.values, self.reached = np.full(shape, np.nan), 0
 
     def take(self, batch: Batch) -> None:
-        own, places = self.outline.reports(batch)
+        own, places = batch.holds(self.outline.reports)
         if own:
             log_weight = batch.log_weights[places]
             log_weight -= log_weight.max(axis=1, keepdims=True)
