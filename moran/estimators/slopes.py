@@ -35,7 +35,7 @@ def slope(
     duration = times[-1] - times[0]
     value = (totals[-1] - totals[0]) / duration
     # Variance grows at least like time. An early one that says otherwise is noise, or a transient's.
-    gained = variances[-1] - np.minimum(variances[0], variances[-1] * times[0] / times[-1])
+    gained = variances[-1] - np.fmin(variances[0], variances[-1] * times[0] / times[-1])
     # Particles that move in step hide from the families what their ends still vary by.
     lag = max(len(times) // 16, 1)
     ends = [roughness(total, lag) for total in (totals - np.outer(times, value)).T]
@@ -45,7 +45,7 @@ def slope(
 def correlation(covariance: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
     """Between the errors of two gains, given the totals' covariance and variances over time."""
     both, *each = (series[-1] - series[0] for series in (covariance, first, second))
-    return np.clip(both / np.sqrt(np.prod(each)), -1, 1) if min(each) > 0 else 0.0
+    return np.clip(both / np.sqrt(np.prod(each)), -1, 1) if np.min(each) > 0 else 0.0
 
 
 def tail_factor(lone: float, n_particles: int) -> float:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import moran
+from moran.estimators.standard_errors import from_families
 
 RUN = {"seed": 1, "threads": 1, "n_particles": 2000}
 OU = moran.Diffusion(lambda x: -x, 1, 0.0)
@@ -133,6 +134,19 @@ def test_at_no_tilt_a_tolerance_holds_for_the_sum_of_a_density_and_a_current():
     assert abs(found.tilted_mean - (5 + 0.2) / 3) <= 2 * found.tilted_mean_error <= 0.01
     assert json.loads(found.attrs["settings"])["t_end"] < 2000  # the count is not waited for
     assert found.scgf == found.rate_function == found.rate_function_error == 0
+
+
+def test_a_doubt_at_the_end_of_the_burn_in_alone_voids_no_error(monkeypatch):
+    def doubting(*arguments):
+        found = from_families(*arguments)
+        for values in (found.log_z_variance, found.unseen, found.mean_variance):
+            values[: len(values) // 2 + 1] = np.nan
+        return found
+
+    monkeypatch.setattr("moran.analyses.common.flow.from_families", doubting)
+    found = moran.large_deviations(OU, 0.5, density=lambda x: x, t_end=40, dt=0.25, **RUN)
+    for name, exact in {"scgf": 0.125, "tilted_mean": 0.5, "rate_function": 0.125}.items():
+        assert_near(found, name, exact)
 
 
 def test_large_deviations_refuses():

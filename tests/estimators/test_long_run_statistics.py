@@ -6,7 +6,7 @@ from scipy import signal, stats
 
 from moran.estimators.differences import OFFSETS, Stencil
 from moran.estimators.extrapolation import checked_order, error_bound, rule_for
-from moran.estimators.slopes import skew_factor
+from moran.estimators.slopes import correlation, skew_factor, slope
 from moran.estimators.time_average import TRUSTED, least_error, time_average
 from moran.estimators.transients import (
     level_memory,
@@ -70,6 +70,14 @@ def test_memories_are_read_from_a_stretch_not_much_longer():
     assert np.median([levels, slopes], axis=1) == pytest.approx(memory, rel=0.2)
     floor = np.median(least_error(series[:60], np.ones(400)))
     assert floor == pytest.approx(TRUSTED * series[:60].mean(axis=0).std(), rel=0.15)
+
+
+def test_a_doubt_that_has_passed_leaves_a_slope_its_error():
+    times = np.arange(4.0, 17.0)
+    variances = np.where(times > 5, times, np.nan)
+    _, se = slope(times, 2 * times[:, None], variances[:, None])
+    assert se == pytest.approx(12**-0.5)
+    assert correlation(times, times, variances) == 0
 
 
 def test_only_skewed_families_widen_an_error():

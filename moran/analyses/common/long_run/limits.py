@@ -15,7 +15,7 @@ def limits(
 ) -> dict[str, Estimate]:
     """`variance` is that of the gain in log Z over these times, and NaN after a collapse."""
     duration, program = times[-1] - times[0], flow.program
-    unseen = max(found.unseen[-1] - found.unseen[0], 0.0)
+    unseen = max(found.unseen[-1] - np.nan_to_num(found.unseen[0]), 0.0)
     # What the families missed of log Z's error, they missed of each sum's too.
     widening = np.sqrt(1 + unseen / variance) if variance else 1.0
     tail = tail_factor(found.lone[-1], flow.settings.n_particles)

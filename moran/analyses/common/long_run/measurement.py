@@ -126,7 +126,7 @@ def _gathered(flow: Flow, found: Estimates, first: int) -> float:
     """The variance of what log Z gained from this report on."""
     variance = flow.log_z_variance_since(first, found)
     early = 0.0 if flow.program.takes_law else found.log_z_variance[first]
-    return variance - np.minimum(early, variance / 2)
+    return variance - np.minimum(np.nan_to_num(early), variance / 2)  # an early doubt may pass
 
 
 def _doubted(found: Estimates, first: int, variance: float) -> Estimates:
