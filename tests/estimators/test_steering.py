@@ -195,7 +195,7 @@ def test_a_model_that_refuses_the_states_tried_still_runs():
     """log X is Brownian motion, and a Gaussian law of X itself reaches below 0."""
     chain = DiscreteModel(1.0, lambda x, rng: np.exp(np.log(x) + rng.normal()))
     result = moran.particle_filter(
-        chain, SHARP, ([4], [1.0]), params={"r": 0.05}, t_start=0, seed=1
+        chain, SHARP, ([4], [1.0]), params={"r": 0.05}, t_start=0, seed=1, n_particles=50_000
     )
     truth = stats.norm(1, 0.05).expect(stats.lognorm(2).pdf, lb=0.5, ub=1.5)
     assert_close(result, "log_likelihood", np.log(truth), se_below=0.1)
