@@ -55,7 +55,7 @@ class _Scope:
         inner = {s for node in order if node.op == "loop" for s in node.value if s not in values}
         # A population can be large, so drop each value after its last use; loops reuse theirs.
         frees = self.active.size > SMALL and not inner
-        uses = Counter([*roots, *(arg for node in order for arg in node.args)] if frees else ())
+        uses = Counter([*roots, *(arg for node in order for arg in node.args)]) if frees else {}
         for node in order:
             if inner.isdisjoint(node.symbols) and node not in values:
                 values[node] = self.compute(node)

@@ -1,8 +1,18 @@
 """The population and the one grid loop that every analysis goes through.
 
-program      a model's stages, traced and compiled, with the rows that each particle carries
-population   the arrays of one run, and the record through which compiled code finds them
-run          the outer loop, in Python and in short slices, so that Ctrl-C works
-sharing      whether a slice is shared among threads
-native/      the inner loop: mutation, tallies, clocks and selection
+program       a model's stages, traced and compiled, with the rows that each particle carries
+operation     one of those stages
+population    the arrays of one run, and the record through which compiled code finds them
+run           the outer loop, in Python and in short slices, so that Ctrl-C works
+native/       the inner loop: mutation, tallies, clocks and selection
+in_python     stages that hold plain functions, and the causes of faults
+recording     what a run hands to those who need the particles themselves
+sharing       whether a slice is shared among threads
+side_by_side  several runs at once
+memory        the refusal of what cannot fit
+
+For jump processes:
+pilot         how often to inspect the weights
+events/       the textbook process, event by event
+standalone    one formula on a few particles, outside the grid loop
 """

@@ -89,8 +89,8 @@ class Population:
         n_chunks = min(1 << isqrt(4 * padded // SMALLEST_SPLIT).bit_length() >> 1 or 1, MOST_CHUNKS)
         self.threads = min(threads, n_chunks)
         stride = padded + TILE * (padded % 256 == 0)  # rows a page apart would fight for the cache
-        noise_size = max(sum(operation.update.noise) for operation in operations)
-        plain_noise = max((sum(op.update.noise) for op in operations if not op.kernel), default=0)
+        noise_size = max(operation.noise_rows for operation in operations)
+        plain_noise = max((op.noise_rows for op in operations if not op.kernel), default=0)
         channels, features = program.n_channels, program.n_features
         n_columns = _round_up(max(channels + 1, 32), TILE)
         report_size = layout.REPORT_HEAD + channels * layout.REPORT_CHANNEL
@@ -148,8 +148,16 @@ class Population:
         arrays["shares"][:GROUPS] = (n // GROUPS + (np.arange(GROUPS) < n % GROUPS)) / n
         arrays["parameters"][: len(program.parameters)] = list(program.parameters.values())
         for entry, op in zip(arrays["stages"], operations):
-            kernel = (op.kernel.address, op.kernel.tables.ctypes.data) if op.kernel else (0, 0)
-            entry[:] = (*kernel, *op.update.noise, op.moves, op.weighs)
+            kernel = op.split.kernel if op.split else op.kernel
+            places = (kernel.address, kernel.tables.ctypes.data) if kernel else (0, 0)
+            entry[:] = (
+                *places,
+                *op.update.noise,
+                op.noise_rows,
+                op.moves,
+                op.weighs,
+                not op.kernel,
+            )
 
         first, streams = (
             np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, k)) for k in (0, 1)

@@ -19,9 +19,10 @@ from discretization.staging.detours import Steered
 from discretization.staging.schedule import AVERAGE, REPORT, Item, Schedule
 from discretization.staging.stages import NOT_AT_ALL, SILENTLY, SUDDENLY, Stage, Staging, Visits
 from moran.compiler.graph import ZERO, Node, input_node, reads, substitute
-from moran.compiler.kernel import Kernel, Noise, Update, compile_update
+from moran.compiler.kernel import Noise, Update, compile_update
 from moran.compiler.staging.context import TracedContext, shaped
 from moran.compiler.staging.tracer import Formula, Tracer, inputs
+from moran.engine.operation import Operation, Split
 
 Moment = Literal["predicted", "filtered", "updated"]  # before the readings, after them, after G_n
 
@@ -48,16 +49,6 @@ class Channel:
     @property
     def rows(self) -> slice:
         return slice(self.first, self.first + prod(self.shape))
-
-
-@dataclass(frozen=True)
-class Operation:
-    update: Update
-    kernel: Kernel | None  # None if it holds plain Python, and so is interpreted
-    weighs: int
-    moves: bool
-    # In place of the update, something that acts on the whole `Population`, given the row.
-    collective: Callable[[Any, np.ndarray], None] | None = None
 
 
 class Program:
@@ -196,7 +187,9 @@ class Program:
     ) -> int:
         weighs, moves = (stage.weighs, stage.moves) if stage else (NOT_AT_ALL, False)
         update = self._tracer.update(formula, step, datum, moves)
-        self.operations.append(Operation(update, self._tracer.kernel(update), weighs, moves))
+        kernel = self._tracer.kernel(update)
+        split = None if kernel else Split.of(update, self._tracer.kernel)
+        self.operations.append(Operation(update, kernel, weighs, moves, split))
         return len(self.operations) - 1
 
     def _add_visits(self, visits: Visits, formula: Formula | None = None) -> Item:

@@ -10,8 +10,7 @@ import numpy as np
 from discretization.formulas.context import ModelError
 from discretization.formulas.law import Law
 from discretization.staging.schedule import REPORT, Schedule, Window
-from moran.compiler.kernel import LANES, Update
-from moran.compiler.staging.plain_calls import current_law
+from moran.engine.in_python import InPython
 from moran.engine.native import layout, team
 from moran.engine.native.entry import entry
 from moran.engine.native.layout import Status
@@ -53,7 +52,7 @@ class Run:
         compiled, numbers = program.compiled, self.population.state.size
         self._slice = max(FIRST_SLICE // numbers, 1) if compiled and not jumps else 1
         self._sharing = Sharing(n, numbers, compiled and self.population.threads > 1)
-        self._law: Law | None = None
+        self._python = InPython(program, self.population)
 
     @property
     def reports(self) -> np.ndarray:
@@ -68,7 +67,7 @@ class Run:
 
     def memory(self) -> dict[str, Any]:
         """A copy of all that the population carries from one step to the next."""
-        arrays, record, law = self.population.arrays, self.population.record, self._law
+        arrays, record, law = self.population.arrays, self.population.record, self._python.law
         return {
             "arrays": {name: arrays[name].copy() for name in LASTING},
             "record": {name: record[name].item() for name in layout.PROGRESS.names or ()},
@@ -86,7 +85,7 @@ class Run:
                 arrays[name][-count:] = values[-count:]
         self.population.set(**memory["record"], fresh=False)
         self.extinct_at = memory["extinct_at"]
-        self._law = memory["law"] and Law(self.program.staging.space, *memory["law"])
+        self._python.law = memory["law"] and Law(self.program.staging.space, *memory["law"])
 
     def state(self) -> dict[str, Any]:
         """Between slices, a copy of all that another run of this schedule needs to go on."""
@@ -177,10 +176,10 @@ class Run:
                     helper.result()
             if status != Status.NEEDS_PYTHON:
                 break
-            self._interpret(kinds[record["cursor"]], rows[record["cursor"]])
+            self._python.apply(kinds[record["cursor"]], rows[record["cursor"]])
             record["applied"] = record["cursor"]
         if status == Status.FAULT:
-            self._explain_fault(kinds, rows)
+            self._python.explain_fault(self._load_window())
         if status == Status.EXTINCT:
             self.extinct_at = float(rows[record["cursor"], 0])
         if status == Status.EPSILON_TOO_LARGE:
@@ -202,52 +201,3 @@ class Run:
                 recorder.take(batch)
         self.n_reports += count
         self.population.set(n_reports=0, n_rounds=0, n_logged=0)
-
-    def _evaluate(self, update: Update, row: np.ndarray, part: slice, noise: np.ndarray) -> list:
-        arrays = self.population.arrays
-        sources = {"row": row, "parameter": arrays["parameters"]}
-        sources |= {
-            "state": arrays["state"][:, part],
-            "log_weight": arrays["log_weight"][None, part],
-        }
-
-        def read(source: str, k: int) -> Any:
-            if source in sources:
-                return sources[source][k]
-            values = noise[update.noise.row(source, k)]
-            return values.view(np.uint64) if source == "word" else values
-
-        return update.evaluate(read, arrays["log_weight"][part] > -np.inf)
-
-    def _interpret(self, kind: int, row: np.ndarray) -> None:
-        population, space = self.population, self.program.staging.space
-        if collective := self.program.operations[kind].collective:
-            collective(population, row)
-            return
-        alive = population.log_weight > -np.inf
-        if kind == self.program.freeze and alive.any():
-            weights = np.exp(population.log_weight - population.log_weight.max())
-            self._law = Law(space, population.state[: space.size], weights)
-        if self._law:
-            current_law.set(self._law)
-        update, part = self.program.operations[kind].update, slice(population.n)
-        *values, gain = self._evaluate(update, row, part, population.arrays["plain_noise"][:, part])
-        # One new row may be a view of another old one, so copy before writing any.
-        for k, value in zip(update.rows, [np.array(value) for value in values]):
-            np.copyto(population.state[k], value, where=alive)
-        np.add(population.log_weight, gain, out=population.log_weight, where=alive)
-
-    def _explain_fault(self, kinds: np.ndarray, rows: np.ndarray) -> None:
-        """Replay the first vector of particles that failed, with every check, to raise the cause."""
-        faults = self.population.arrays["faults"]
-        chunk = int(np.argmin(faults[:, 0]))
-        at, first = faults[chunk, :2]
-        update = self.program.operations[kinds[at]].update
-        width = LANES if first % LANES == 0 else LANES // 2
-        noise = self.population.arrays["fault_noise"][chunk, :, :width]
-        self._evaluate(update, rows[at], slice(first, first + width), noise)
-        state = self.population.state[: self.program.staging.space.size, first]
-        raise ModelError(
-            f"the model left its valid range by a rounding error at "
-            f"{self.program.describe(rows[at, 0])}, near the state {state}"
-        )

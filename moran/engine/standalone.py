@@ -1,12 +1,11 @@
 """One formula of a model, applied to a few particles outside the grid loop."""
 
-from typing import Any
-
 import numpy as np
 
 from discretization.formulas.context import ModelError
 from moran.compiler.kernel import LANES
 from moran.compiler.staging.tracer import Formula, Tracer
+from moran.engine.in_python import assign, interpret
 
 
 class Standalone:
@@ -37,29 +36,17 @@ class Standalone:
         """
         width = state.shape[1]
         alive = np.arange(width) < (width if count is None else count)
+        update, log_weight, shared = (
+            self.update,
+            np.where(alive, 0.0, -np.inf),
+            (row, self.parameters),
+        )
         if self.kernel is None:
-            values = [np.array(value) for value in self._interpret(state, row, noise, alive)]
-            for k, value in zip(self.update.rows, values):
-                np.copyto(state[k], value, where=alive)
+            assign(update, interpret(update, state, log_weight, noise, *shared), state, alive)
             return
-        fault = self.kernel(state, np.where(alive, 0.0, -np.inf), noise, row, self.parameters)
+        fault = self.kernel(state, log_weight, noise, *shared)
         if fault and explain:
             part = slice(fault - 1, fault - 1 + LANES)
-            self._interpret(state[:, part], row, noise[:, part], alive[part])
+            interpret(update, state[:, part], log_weight[part], noise[:, part], *shared)
         if fault:
             raise ModelError(f"the model left its valid range near the state {state[:, fault - 1]}")
-
-    def _interpret(
-        self, state: np.ndarray, row: np.ndarray, noise: np.ndarray, alive: np.ndarray
-    ) -> list[np.ndarray]:
-        sources = {"state": state, "row": row, "parameter": self.parameters}
-
-        def read(source: str, k: int) -> Any:
-            if source in sources:
-                return sources[source][k]
-            if source == "log_weight":
-                return 0.0
-            values = noise[self.update.noise.row(source, k)]
-            return values.view(np.uint64) if source == "word" else values
-
-        return self.update.evaluate(read, alive)

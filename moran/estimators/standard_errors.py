@@ -73,9 +73,10 @@ def from_families(
     compared = np.maximum(head[layout.RENEWALS] - 1, 1)  # renewals at which the labels differed
     enough, intact = families >= COLLAPSE_BELOW, head[layout.COLLAPSED] == 0
     still_growing = _still_growing(head, compared, n_particles)
-    widening, tail = _widening(families, n_particles), head[layout.TAIL]
+    few, tail = _widening(families, n_particles), head[layout.TAIL]
+    widening = few * (1 + tail)
 
-    mean_variance = channel[layout.MEAN_VARIANCE] * (widening * (1 + tail))[:, None]
+    mean_variance = channel[layout.MEAN_VARIANCE] * widening[:, None]
     mean_variance += _forgotten(old, young, is_sum, growth, compared)
     long_memory = (old > (1.2 + 0.5 / np.sqrt(compared))[:, None] * young) & ~is_sum
     spent = long_memory & (COLLAPSE_BELOW * mean_variance >= channel[layout.VARIANCE])
@@ -87,7 +88,7 @@ def from_families(
     missed = 2 * np.maximum(growth - 1.2, 0) * compared / (compared + 1)
     # Over many rounds, the tails that were missed are made up for by those that were hit.
     unseen = head[layout.UNSEEN] ** 2 / (head[layout.UNSEEN] + AVERAGING * log_z_variance + 1e-300)
-    term_variance = head[layout.TERM_VARIANCE] * widening * (1 + TAIL_IN_MASS * tail)
+    term_variance = head[layout.TERM_VARIANCE] * few * (1 + TAIL_IN_MASS * tail)
     return Estimates(
         log_z=head[layout.LOG_Z],
         log_z_variance=log_z_variance,

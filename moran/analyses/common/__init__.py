@@ -11,6 +11,7 @@ Running:
     execution     runs a task, stamps its result and issues its warnings
     traces        a model traced once, for runs that differ only in real parameters
     flow          one population taken through the engine
+    doubts        what a user should be told of it
     summaries     a flow over time, behind `simulate` and `particle_filter`
     variables     its estimates as the variables of a Dataset
 Carrying on:

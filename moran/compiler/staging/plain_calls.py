@@ -155,6 +155,6 @@ def _all_at_once(
                 f"{function.role} is vectorized, so the last axis of its value must run over the "
                 f"{count} particles, but it gives shape {array.shape}"
             )
-        return np.broadcast_to(array, (*array.shape[:-1], count))
+        return array if array.ndim else np.broadcast_to(array, count)
 
     return spread(result)

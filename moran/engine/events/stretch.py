@@ -63,5 +63,5 @@ def moved_by(program: Program, collective: Callable[[Any, np.ndarray], None]) ->
     program = copy(program)
     program.operations = list(program.operations)
     move = program.operations[program.move]
-    program.operations[program.move] = replace(move, kernel=None, collective=collective)
+    program.operations[program.move] = replace(move, kernel=None, split=None, collective=collective)
     return program

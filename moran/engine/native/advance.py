@@ -39,26 +39,28 @@ def draw_noise(e: Any, kind: int, lo: int, size: int, noise: int, stride: int) -
 
 
 @native
-def _apply(e: Any, kind: int, entry: int, lo: int, size: int, noise: int) -> int:
+def _apply(e: Any, kind: int, entry: int, lo: int, size: int, noise: int, pitch: int) -> int:
     stage = integers(e.stages, kind * STAGE_SIZE)
     row = e.rows + 8 * entry * e.row_size
     return call_kernel(
         stage[layout.ADDRESS],
         (
             *(e.state + 8 * lo, e.stride, e.log_weight + 8 * lo, size),
-            *(noise, e.pitch, row, e.parameters, stage[layout.TABLES]),
+            *(noise, pitch, row, e.parameters, stage[layout.TABLES]),
         ),
     )
 
 
 @native
-def _keep_fault(e: Any, chunk: int, entry: int, lo: int, first: int, noise: int) -> None:
+def _keep_fault(
+    e: Any, chunk: int, entry: int, lo: int, first: int, noise: int, pitch: int
+) -> None:
     """Save what Python needs to replay the vector of particles that failed a check."""
     fault = integers(e.faults, chunk * CACHE_LINE)
     fault[0], fault[1] = entry, lo + first
     kept = reals(e.fault_noise, chunk * e.noise_size * LANES)
-    for k in range(e.noise_size):
-        store(kept, k * LANES, load(reals(noise, k * e.pitch), first))
+    for k in range(integers(e.stages, integers(e.kinds, 0)[entry] * STAGE_SIZE)[layout.NOISE_ROWS]):
+        store(kept, k * LANES, load(reals(noise, k * pitch), first))
 
 
 @native
@@ -89,7 +91,7 @@ def advance_chunk(e: Any, chunk: int, scratch: int, census: bool) -> None:
                 if not (census or e.span_gauge):
                     break
                 if census and e.census_channels and e.observing_stage >= 0:
-                    _apply(e, e.observing_stage, entry, lo, size, noise)
+                    _apply(e, e.observing_stage, entry, lo, size, noise, e.pitch)
                 count, by_family = e.census_channels if census else 0, census
             elif kind == REPORT:
                 count, by_family = e.n_channels, True
@@ -99,12 +101,17 @@ def advance_chunk(e: Any, chunk: int, scratch: int, census: bool) -> None:
             elif kind == AVERAGE:
                 first, count = e.n_channels, e.n_features
             else:
+                own, pitch = noise, e.pitch
                 if entry != e.applied:
-                    draw_noise(e, kind, lo, size, noise, e.pitch)
-                    failed = _apply(e, kind, entry, lo, size, noise)
-                    if failed:
-                        _keep_fault(e, chunk, entry, lo, failed - 1, noise)
-                        break
+                    draw_noise(e, kind, lo, size, noise, pitch)
+                elif integers(e.stages, kind * STAGE_SIZE)[layout.ADDRESS]:  # Python did its part
+                    own, pitch = e.plain_noise + 8 * lo, e.padded
+                else:
+                    continue
+                failed = _apply(e, kind, entry, lo, size, own, pitch)
+                if failed:
+                    _keep_fault(e, chunk, entry, lo, failed - 1, own, pitch)
+                    break
                 continue
             place = column if by_family else -1
             tally_block(e, chunk, slot, lo, size, first, count, place, label, scratch)

@@ -44,7 +44,7 @@ def _plan_span(e: Any) -> bool:
         else:
             stage = integers(e.stages, kind * STAGE_SIZE)
             inspect = e.due and stage[layout.MOVES]
-            if inspect or (stage[layout.ADDRESS] == 0 and end != e.applied):
+            if inspect or (stage[layout.PLAIN] and end != e.applied):
                 break
             e.fresh &= not stage[layout.WEIGHS]
             if stage[layout.WEIGHS] >= GRADUALLY:

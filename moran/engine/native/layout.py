@@ -13,7 +13,7 @@ ADVANCE, CENSUS, READ_CLOCKS, JUMP, DISMISS = range(5)
 # Selection rules.
 WEIGHTED, ACCEPT_REJECT, SYSTEMATIC = range(3)
 # Columns of the table of stages.
-ADDRESS, TABLES, NORMALS, WORDS, PARTNERS, MOVES, WEIGHS, STAGE_SIZE = range(8)
+ADDRESS, TABLES, NORMALS, WORDS, PARTNERS, NOISE_ROWS, MOVES, WEIGHS, PLAIN, STAGE_SIZE = range(10)
 # A chunk's tally: sums of w = exp(log_weight - REFERENCE), then sums for each channel f.
 REFERENCE, TOP, ROOTS, MASS, MASS_SQUARED, TALLY_HEAD = range(6)
 PIVOT, FIRST, SECOND, TALLY_CHANNEL = range(4)  # the sums are of w (f - PIVOT) and its square
@@ -29,7 +29,7 @@ ROUND_SIZE = 3
 
 class Status(IntEnum):
     PAUSED = 0  # at the limit, or with a full buffer
-    NEEDS_PYTHON = 1  # the next stage has no kernel; its noise has been drawn
+    NEEDS_PYTHON = 1  # the next stage holds plain Python; its noise has been drawn
     FAULT = 2
     EXTINCT = 3
     EPSILON_TOO_LARGE = 4
