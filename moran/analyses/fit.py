@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from moran.analyses.common.execution import Outcome, branch, execute
-from moran.analyses.common.filtering import Filtering
+from moran.analyses.common.filtering import Filtering, listed
 from moran.analyses.common.likelihood import FAILURES, Likelihood, OutOfTime
 from moran.analyses.common.records import settings_for, split_data
 from moran.analyses.common.settings import Options, Settings
@@ -97,7 +97,7 @@ def fit(
     question = _Question(
         [Filtering.of(process, observation, r, t_start, t_end, time_unit, None) for r in records],
         labels,
-        observation if isinstance(observation, list | tuple) else [observation],
+        listed(observation),
         Unknowns.of(guess, bounds, settings.params),
         _positive("atol", atol),
         _positive("time_limit", time_limit),

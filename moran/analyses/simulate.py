@@ -73,7 +73,7 @@ def simulate(
     stops = [np.array([end]) if wanted is None else wanted]
     if wanted is not None and ("state" in request.keep or resume is not None):
         stops.append(np.array([end]))  # the state stands at t_end, whatever is reported
-    problem = Problem(model, timeline, stops)
+    problem = Problem(model, timeline, stops, spreads_reports=wanted is None)
     earlier = None if resume is None else Earlier.of("simulate", resume)
     if earlier:
         earlier.check_later("t_end" if wanted is None else "times", stops[0])

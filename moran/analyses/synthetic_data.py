@@ -14,7 +14,7 @@ from discretization.jumps.steps import JumpStep
 from discretization.staging.stages import Staging
 from moran.analyses.common.doubts import plain_warning
 from moran.analyses.common.execution import Outcome, branch, execute
-from moran.analyses.common.filtering import check_observation
+from moran.analyses.common.filtering import listed
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.problem import Problem, check_model, component_names, output_times
 from moran.analyses.common.settings import Options, Settings
@@ -23,7 +23,7 @@ from moran.engine.events.watch import MOST_EVENTS, Watch, too_many_events
 from moran.engine.program import Outputs, Program
 from moran.io.results import component_coordinates, state_dimensions
 from moran.io.timeline import Timeline
-from moran.models.observation import Synthesis
+from moran.models.observation import Observation, Synthesis
 
 
 def synthetic_data(
@@ -52,19 +52,14 @@ def synthetic_data(
     """
     settings = replace(Settings.of("synthetic_data", options), n_particles=1)
     check_model(process, "process")
-    several = isinstance(observation, list | tuple) and len(observation) > 0
-    for each in observation if several else [observation]:
-        check_observation(each)
+    by_suffix = {f"_{k}": each for k, each in enumerate(listed(observation))}
+    if isinstance(observation, Observation):
+        by_suffix = {"": observation}
     timeline = Timeline.of(t_start, time_unit, like=times)
     wanted = output_times(times, timeline)
     if len(wanted) < np.size(times):
         raise ValueError("times must be distinct, but some repeat; draw a record for each repeat")
-    by_suffix = (
-        {f"_{k}": each for k, each in enumerate(observation)} if several else {"": observation}
-    )
     syntheses = {key: each.synthesis(component_names(process)) for key, each in by_suffix.items()}
-    if settings.checkpoint is not None and any(each.intensity for each in syntheses.values()):
-        raise ValueError("made-up Events are not kept in a checkpoint; leave checkpoint out")
     observed = [Observed((), wanted, after=each.after) for each in syntheses.values()]
     problem = Problem(process, timeline, [wanted], observed)
     task = partial(_draw, problem, syntheses, timeline.coordinate(wanted, [times]))

@@ -26,11 +26,28 @@ from moran.models.observation import Observation
 from moran.selection import Moran
 
 
-def check_observation(observation: Any) -> None:
-    if not isinstance(observation, Observation):
-        raise TypeError(
-            f"observation must be Readings, a ContinuousSensor or Events, but is {observation!r}"
+def listed(observation: Any) -> list[Any]:
+    """A call takes one observation or a list of them."""
+    several = isinstance(observation, list | tuple) and len(observation) > 0
+    observations = list(observation) if several else [observation]
+    for each in observations:
+        if not isinstance(each, Observation):
+            raise TypeError(
+                f"observation must be Readings, a ContinuousSensor or Events, but is {each!r}"
+            )
+    return observations
+
+
+def paired(observation: Any, data: Any) -> dict[str, tuple[Any, Any]]:
+    """Each observation with its record, under the name that messages give that record."""
+    if isinstance(observation, Observation):
+        return {"data": (observation, data)}
+    observations = listed(observation)
+    if not isinstance(data, list | tuple) or len(data) != len(observations):
+        raise ValueError(
+            f"observation is a list of {len(observations)}, so data must be a list of as many records"
         )
+    return {f"data[{k}]": pair for k, pair in enumerate(zip(observations, data))}
 
 
 @dataclass(frozen=True)
@@ -51,19 +68,9 @@ class Filtering:
         times: Any,
     ) -> "Filtering":
         check_model(process, "process")
-        several = isinstance(observation, list | tuple)
-        observations, records = (observation, data) if several else ([observation], [data])
-        for each in observations:
-            check_observation(each)
-        if several and not (isinstance(data, list | tuple) and 0 < len(data) == len(observation)):
-            raise ValueError(
-                f"observation is a list of {len(observation)}, so data must be a list of as many "
-                "records"
-            )
-        series = [
-            each.read(record, f"data[{k}]" if several else "data")
-            for k, (each, record) in enumerate(zip(observations, records))
-        ]
+        pairs = paired(observation, data)
+        observations = [each for each, _ in pairs.values()]
+        series = [each.read(record, name) for name, (each, record) in pairs.items()]
         timeline = Timeline.of(t_start, time_unit, like=series[0].stamps)
         names = component_names(process)
         if t_end is None and any(isinstance(each, Events) for each in observations):

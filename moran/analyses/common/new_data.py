@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from discretization.continuous.records import Observed
-from moran.analyses.common.filtering import Filtering
+from moran.analyses.common.filtering import Filtering, listed, paired
 from moran.analyses.common.resuming import Earlier
 from moran.io.series import Series, read_series
 from moran.io.timeline import Timeline
@@ -20,7 +20,7 @@ def last_rows(
     observation: Any, data: Any, timeline: Timeline, earlier: Earlier | None
 ) -> list[Row]:
     """For each continuous sensor, the row from which its next increment will count."""
-    pairs = _pairs(observation, data)
+    pairs = paired(observation, data).values()
     rows: list[Row] = list(earlier.first["last_rows"]) if earlier else [None] * len(pairs)
     for k, (each, record) in enumerate(pairs):
         if isinstance(each, ContinuousSensor):
@@ -42,8 +42,7 @@ def continued_filtering(
 ) -> Filtering:
     """As `Filtering.of`, but from the end of the earlier run. `t` counts as it did there."""
     before, rows = earlier.timeline, earlier.first["last_rows"]
-    several = isinstance(observation, list | tuple)
-    observations = list(observation) if several else [observation]
+    observations = listed(observation)
     if len(observations) != len(rows):
         raise ValueError(
             f"observation has {len(observations)} entries, but had {len(rows)} in the run to resume"
@@ -55,9 +54,8 @@ def continued_filtering(
     if t_start is None:
         t_start = before.start if before.origin is None else before.origin
     time_unit = before.unit if time_unit is None else time_unit
-    filtering = Filtering.of(
-        process, joined if several else joined[0], data, t_start, t_end, time_unit, times
-    )
+    stated = joined[0] if observation is observations[0] else joined
+    filtering = Filtering.of(process, stated, data, t_start, t_end, time_unit, times)
     problem = filtering.problem
     if problem.timeline != before:
         raise ValueError(
@@ -77,11 +75,6 @@ def continued_filtering(
         times=filtering.times[later],
         coordinate=filtering.coordinate[later],
     )
-
-
-def _pairs(observation: Any, data: Any) -> list[tuple[Any, Any]]:
-    several = isinstance(observation, list | tuple)
-    return list(zip(observation, data)) if several else [(observation, data)]
 
 
 class _Joined(ContinuousSensor):

@@ -56,6 +56,7 @@ class Problem:
     observed: Sequence[Observed] = ()
     initial: Initial | None = None  # in place of the model's own
     origin: Any = None  # the start; `replace` keeps it for a run that resumes later
+    spreads_reports: bool = True  # whether the grid must offer times to report at, beside `stops`
 
     def __post_init__(self) -> None:
         if self.origin is None:
@@ -102,8 +103,7 @@ class Problem:
         span = max(np.max(each, initial=occasion.start) for each in times) - occasion.start
         staging = self._in_steps_of(span or 1.0, occasion, settings)
         pace = pace_of(staging, self.origin, settings.compile, self.timeline.describe)
-        # Data sets its own times. Without any, there should be enough steps to report at.
-        origin = self.origin if pace.timed or not self.observed else None
+        origin = self.origin if pace.timed or (self.spreads_reports and not self.observed) else None
         grid = PacedGrid(staging.grid.stops, pace, origin)
         readings, after_readings = reading_visits(self.observed, grid)
         return replace(staging, grid=grid, readings=readings, after_readings=after_readings)

@@ -43,13 +43,8 @@ class Request:
         method: str | None = None,
         quantiles: Any = None,
     ) -> "Request":
-        kept = (
-            []
-            if keep is None
-            else [keep]
-            if np.ndim(keep) == 0 and not isinstance(keep, set | frozenset)
-            else list(keep)
-        )
+        several = np.ndim(keep) > 0 or isinstance(keep, set | frozenset)
+        kept = list(keep) if several else [keep] * (keep is not None)
         if unknown := [name for name in kept if name not in can_keep]:
             raise ValueError(f"keep may name {sorted(can_keep)} here, but names {unknown[0]!r}")
         if method not in (None, "ancestral", "backward"):
