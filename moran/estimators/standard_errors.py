@@ -14,7 +14,9 @@ from moran.engine.native.families import COLLAPSE_BELOW, TAIL_IN_MASS
 from moran.estimators.pooling import log_z_se
 
 USUAL_FAMILIES, SKEW = 40, 38.0  # at 20 families, these double a variance
-AVERAGING = 3.0  # an allowance counts half when log Z has a third as much variance anyway
+MOST_TAIL = 20.0  # past this, no widening makes an interval cover
+AVERAGING = 4.0  # an allowance counts half when log Z has a quarter as much variance anyway
+EARLIER_TAIL_IN_TERM = 0.85  # a term feels most an error in the law before it
 
 
 @dataclass(frozen=True)
@@ -71,12 +73,19 @@ def from_families(
     old, young = channel[layout.UNDER_OLD], channel[layout.UNDER_YOUNG]
     families, growth = head[layout.FAMILIES], head[layout.GROWTH]
     compared = np.maximum(head[layout.RENEWALS] - 1, 1)  # renewals at which the labels differed
-    enough, intact = families >= COLLAPSE_BELOW, head[layout.COLLAPSED] == 0
     still_growing = _still_growing(head, compared, n_particles)
-    few, tail = _widening(families, n_particles), head[layout.TAIL]
-    widening = few * (1 + tail)
+    few, now, earlier = (
+        _widening(families, n_particles),
+        head[layout.TAIL],
+        head[layout.EARLIER_TAIL],
+    )
+    tail, term_tail = (
+        np.maximum(now, earlier),
+        np.maximum(TAIL_IN_MASS * now, EARLIER_TAIL_IN_TERM * earlier),
+    )
+    enough, intact = (families >= COLLAPSE_BELOW) & (tail < MOST_TAIL), head[layout.COLLAPSED] == 0
 
-    mean_variance = channel[layout.MEAN_VARIANCE] * widening[:, None]
+    mean_variance = channel[layout.MEAN_VARIANCE] * (few * (1 + tail))[:, None]
     mean_variance += _forgotten(old, young, is_sum, growth, compared)
     long_memory = (old > (1.2 + 0.5 / np.sqrt(compared))[:, None] * young) & ~is_sum
     spent = long_memory & (COLLAPSE_BELOW * mean_variance >= channel[layout.VARIANCE])
@@ -88,7 +97,7 @@ def from_families(
     missed = 2 * np.maximum(growth - 1.2, 0) * compared / (compared + 1)
     # Over many rounds, the tails that were missed are made up for by those that were hit.
     unseen = head[layout.UNSEEN] ** 2 / (head[layout.UNSEEN] + AVERAGING * log_z_variance + 1e-300)
-    term_variance = head[layout.TERM_VARIANCE] * few * (1 + TAIL_IN_MASS * tail)
+    term_variance = head[layout.TERM_VARIANCE] * few * (1 + term_tail)
     return Estimates(
         log_z=head[layout.LOG_Z],
         log_z_variance=log_z_variance,

@@ -120,5 +120,5 @@ def sampled_paths() -> Iterator[Finding]:
         yield Bounded(
             f"{method}: its correlation in time", np.mean(white[1:] * white[:-1]), -0.015, 0.015
         )
-        # Even independent draws from one population repeat: about 310 of the 400 differ.
-        yield Bounded(f"{method}: distinct first states", len(np.unique(paths[0])), 250)
+        # Even independent draws from one population repeat: 310 +- 8 of the 400 differ.
+        yield Bounded(f"{method}: distinct first states", len(np.unique(paths[0])), 310 - 4 * 8)

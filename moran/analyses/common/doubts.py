@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from moran.engine.native.families import COLLAPSE_BELOW
 from moran.engine.program import Program
 from moran.engine.run import Run
 from moran.estimators.standard_errors import Estimates
@@ -33,10 +32,10 @@ def gravest_doubt(run: Run, estimates: Estimates, time_of: Callable[[Any], str])
             "gaining weight after their errors had been counted, as under a rare event, so "
             "standard errors that would be too small are NaN. Use more particles, or a log_guide."
         )
-    if len(thin := np.flatnonzero(estimates.families < COLLAPSE_BELOW)):
+    if len(thin := np.flatnonzero(np.isnan(estimates.term_variance))):
         return (
-            f"the population nearly collapsed at {time_of(thin[0])}, to fewer than {COLLAPSE_BELOW} "
-            f"families. Means and terms have no standard errors at {len(thin)} of the times. Use "
+            f"the population nearly collapsed at {time_of(thin[0])}, where a few lines held most "
+            f"of the weight. Means and terms have no standard errors at {len(thin)} of the times. Use "
             "more particles."
         )
     if len(slow := np.flatnonzero(estimates.long_memory[-1])):

@@ -21,7 +21,7 @@ from moran.engine.native.team import share
 RENEW_BELOW = 64  # young families
 COLLAPSE_BELOW = 5  # old families; fewer give a mean no standard error
 # These were fitted to the coverage of filters with exact answers, with and without outliers.
-FEWEST_EFFECTIVE, LEAST_BREADTH, FEWEST_FOR_MASS = 5.0, 14.0, 1.6
+FEWEST_EFFECTIVE, LEAST_BREADTH, FEWEST_FOR_MASS = 5.0, 20.0, 1.6
 FEW = 5.0  # families at which the variance of log Z is doubled
 HEAVY_TAIL, TAIL_IN_MASS = 110.0, 0.6  # a mass feels that share of what a mean does
 TAIL_AFTER_ROUND, TAIL_FADING = 0.7, 0.25  # what is left after its own round, and each later one
@@ -137,7 +137,8 @@ def write_report(e: Any, slot: int, column: int, time: float) -> None:
     report[layout.TERM_VARIANCE], e.term_bank = e.term_bank + _change_in_shares(e) / unrelated, 0.0
     report[layout.ESS], report[layout.FAMILIES] = e.ess, _families(e, unrelated)
     report[layout.COLLAPSED], report[layout.RENEWALS] = np.isfinite(e.collapse_time), e.renewals
-    report[layout.JUMPS], report[layout.TAIL] = e.jumps, max(_tail(e), e.tail)
+    report[layout.JUMPS] = e.jumps
+    report[layout.TAIL], report[layout.EARLIER_TAIL] = _tail(e), e.tail
     report[layout.UNSEEN] = np.sqrt(e.unseen + _unseen(e, unrelated) ** 2)
     report[layout.LONE], report[layout.ROUNDS] = e.lone, e.rounds_held
     report[layout.GROWTH] = e.when_old / e.when_young if e.when_young > 0 else 1.0

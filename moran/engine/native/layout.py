@@ -21,7 +21,7 @@ PIVOT, FIRST, SECOND, TALLY_CHANNEL = range(4)  # the sums are of w (f - PIVOT) 
 JUMPERS, HOSTS, EXCESS, GUESTS_BEFORE, JUMPERS_BEFORE, EXCESS_BEFORE = range(6)
 # A report, and its entries for each channel. The last two are sums over past renewals.
 LOG_Z, LOG_Z_VARIANCE, TERM_VARIANCE, ESS, FAMILIES, COLLAPSED, RENEWALS, JUMPS = range(8)
-UNSEEN, TAIL, GROWTH, LONE, ROUNDS, REPORT_HEAD = range(8, 14)
+UNSEEN, TAIL, EARLIER_TAIL, GROWTH, LONE, ROUNDS, REPORT_HEAD = range(8, 15)
 MEAN, VARIANCE, MEAN_VARIANCE, WITH_LOG_Z, UNDER_OLD, UNDER_YOUNG, REPORT_CHANNEL = range(7)
 # A logged round: the time, the reports made before it, and where its jumps end in the log.
 ROUND_SIZE = 3
