@@ -4,7 +4,7 @@ import numpy as np
 
 FEWEST_WAVES, MOST_WAVES = 3, 32
 LONGEST_LAG = 4
-TRUSTED = 0.7  # of a standard error that assumes a single memory; it is only a floor
+TRUSTED = 0.8  # of a standard error that assumes a single memory; it is only a floor
 
 
 def time_average(series: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

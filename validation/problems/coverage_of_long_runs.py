@@ -137,7 +137,7 @@ def deviations() -> Iterator[Bounded]:
 
 @problem(quick=False)
 def slow_mixing() -> Iterator[Bounded]:
-    """A hard case: a start in the worse of two wells, for about 8 and 16 relaxation times."""
+    """A hard case: a start in the worse of two wells, to t = 120 and 240."""
     drift = lambda x: 2 * np.tanh(2 * x) - x
     model = moran.FeynmanKac(moran.Diffusion(drift, 0.9, -2.0), lambda x, k=0.03: -k * x)
     truths = spectral_truths(lambda k: euler_spectrum(drift(MESH), 0.9, -k * MESH, 0.5), 0.03, MESH)
