@@ -22,8 +22,14 @@ class Timing(NamedTuple):
     log_z: float
 
 
+def let_threads_rest() -> None:
+    """After a matrix product BLAS's threads spin for a while, and would take a core from the next run."""
+    time.sleep(0.3)
+
+
 def best_of_three(run: Callable[[], float], particle_steps: int) -> Timing:
     """Time `run`, which returns log Z: once to warm it up, then the fastest of three."""
+    let_threads_rest()
     run()
     seconds = []
     for _ in range(3):

@@ -10,7 +10,7 @@ import numpy as np
 
 import moran
 from benchmarks.by_hand import numpy_flow
-from benchmarks.harness import best_of_three, markdown_table
+from benchmarks.harness import best_of_three, let_threads_rest, markdown_table
 from benchmarks.kinds import DT, KINDS, Kind
 
 PARTICLE_STEPS = 10_000_000
@@ -64,10 +64,11 @@ def _pace(kind: Kind, n: int, steps: int) -> dict[str, float]:
         gain = np.exp(-DT * kind.potential(x))
         return kind.move(x, rng), gain
 
-    fewer = max(steps // NUMPY_SHARE, 2)
+    fewer, ready = max(steps // NUMPY_SHARE, 2), calls(kind, n, steps)
     by_hand = best_of_three(partial(numpy_flow, step, kind.start, n, fewer), n * fewer)
     found = {"NumPy": by_hand.ns_per_particle_step}
-    for name, call in calls(kind, n, steps).items():
+    let_threads_rest()
+    for name, call in ready.items():
         if name != "data":  # it has one particle
             found[name] = min(_seconds(call), _seconds(call)) / (n * steps) * 1e9
     print(n, steps, *(f"{name} {value:.3g}" for name, value in found.items()), file=sys.stderr)

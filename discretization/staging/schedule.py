@@ -44,6 +44,11 @@ class Schedule:
     def n_windows(self) -> int:
         return self.grid.n_steps // WINDOW + 1
 
+    @property
+    def n_reports(self) -> int:
+        reports = [item for item in self.items if item.kind == REPORT]
+        return sum(item.end if item.steps is None else len(item.steps) for item in reports)
+
     def shared_rows(self, steps: np.ndarray) -> np.ndarray:
         """The clock and the held values, at each of these steps."""
         t, dt = self.grid.clock(steps)

@@ -45,7 +45,8 @@ class Run:
         )
         self.window, self.n_reports = 0, 0
         self.extinct_at: float | None = None
-        self._reports = [self.population.arrays["reports"][:0]]
+        width = self.population.arrays["reports"].shape[1]
+        self._reports = np.empty((schedule.n_reports, width), order="F")  # they are read by column
         self._loaded: tuple[int, Window] | None = None
         # A step of plain Python or of many jumps may take any time, so they start with one entry.
         jumps = program.staging.step and program.staging.step.dynamics.reactions
@@ -57,9 +58,7 @@ class Run:
     @property
     def reports(self) -> np.ndarray:
         """The rows of `layout`'s reports so far."""
-        if len(self._reports) > 1:
-            self._reports = [np.concatenate([part.T for part in self._reports], axis=1).T]
-        return self._reports[0]
+        return self._reports[: self.n_reports]
 
     @property
     def finished(self) -> bool:
@@ -101,7 +100,8 @@ class Run:
         self.recall(state["memory"])
         self.window, cursor = state["place"]
         self.population.set(cursor=cursor)
-        self._reports, self.n_reports = [state["reports"]], len(state["reports"])
+        self.n_reports = len(state["reports"])
+        self.reports[:] = state["reports"]
         for recorder, own in zip(self.recorders, state["recorders"], strict=True):
             recorder.restore({name: values.copy() for name, values in own.items()})
 
@@ -194,7 +194,7 @@ class Run:
         """Empty the engine's buffers."""
         arrays, record = self.population.arrays, self.population.record
         count = int(record["n_reports"])
-        self._reports.append(arrays["reports"][:count].copy("F"))  # they are read by column
+        self._reports[self.n_reports : self.n_reports + count] = arrays["reports"][:count]
         if self.recorders:
             batch = Batch.of(arrays, record, self.n_reports)
             for recorder in self.recorders:
