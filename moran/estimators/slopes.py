@@ -14,6 +14,7 @@ from moran.estimators.transients import roughness
 # about 0.6 of the skewness of a heavy tail.
 SKEW = 3.0
 USUAL_LONE, LONE = 0.05, 8.0  # the second is fitted, to tilts of x^2 near where Z becomes infinite
+USUAL_GAIN = 20.0  # fitted too, to strong tilts of x; mild ones give 1 to 6
 
 
 def decay_rate(times: np.ndarray, log_z: np.ndarray, variance: float) -> tuple[Any, Any]:
@@ -54,6 +55,15 @@ def tail_factor(lone: float, n_particles: int) -> float:
     Then the weights fall off like a power, and most runs lack the lines that matter most.
     """
     return 1 + LONE * max(lone - USUAL_LONE - 10 / n_particles, 0.0)
+
+
+def gain_factor(variance: float, jumps: float, n_particles: int) -> float:
+    """By which to widen a sum's error if log Z has far more `variance` than its jumps would make.
+
+    Then lines go on gaining long after they arise, and most runs lack those that gain most.
+    """
+    gain = n_particles**2 * variance / max(jumps, n_particles)
+    return np.sqrt(np.clip(gain / USUAL_GAIN, 1, 4))
 
 
 def skew_factor(errors: np.ndarray, se: Any) -> Any:

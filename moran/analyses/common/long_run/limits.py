@@ -5,7 +5,14 @@ import numpy as np
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.long_run.preparation import UNGUIDE
 from moran.analyses.common.long_run.records import DECAY, Estimate, Question
-from moran.estimators.slopes import correlation, decay_rate, skew_factor, slope, tail_factor
+from moran.estimators.slopes import (
+    correlation,
+    decay_rate,
+    gain_factor,
+    skew_factor,
+    slope,
+    tail_factor,
+)
 from moran.estimators.standard_errors import Estimates
 from moran.estimators.time_average import least_error, time_average
 
@@ -18,7 +25,8 @@ def limits(
     unseen = max(found.unseen[-1] - np.nan_to_num(found.unseen[0]), 0.0)
     # What the families missed of log Z's error, they missed of each sum's too.
     widening = np.sqrt(1 + unseen / variance) if variance else 1.0
-    tail = tail_factor(found.lone[-1], flow.settings.n_particles)
+    n, jumps = flow.settings.n_particles, found.jumps[-1] - found.jumps[0]
+    tail = tail_factor(found.lone[-1], n) * gain_factor(variance, jumps, n)
     of_weight, of_sums = flow.family_errors()
 
     def widened(value: np.ndarray, se: np.ndarray, errors: np.ndarray) -> Estimate:
