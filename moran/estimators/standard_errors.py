@@ -29,6 +29,7 @@ class Estimates:
     term_variance: np.ndarray  # of the gain in log Z since the report before
     ess: np.ndarray
     families: np.ndarray
+    thin: np.ndarray  # whether too few lines hold the weight for a mean to have an error
     jumps: np.ndarray
     mean: np.ndarray
     variance: np.ndarray  # of the channel, under the law
@@ -105,6 +106,7 @@ def from_families(
         term_variance=np.where(enough, term_variance, np.nan),
         ess=head[layout.ESS],
         families=families,
+        thin=~enough,
         jumps=head[layout.JUMPS],
         mean=channel[layout.MEAN],
         variance=channel[layout.VARIANCE],

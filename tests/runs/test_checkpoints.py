@@ -70,10 +70,11 @@ class Slices:
             run._slice = size
 
         def counted(monitor, fraction):
-            if next(self.numbers) == self.interrupt_at:
+            number = next(self.numbers)
+            if number == self.interrupt_at:
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-                while True:  # until the job is told to stop
-                    after_slice(monitor, fraction)
+            while self.interrupt_at is not None and number >= self.interrupt_at:
+                after_slice(monitor, fraction)  # every job waits here until it is told to stop
             after_slice(monitor, fraction)
 
         monkeypatch.setattr(run, "FIRST_SLICE", 0)

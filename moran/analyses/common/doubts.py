@@ -32,7 +32,7 @@ def gravest_doubt(run: Run, estimates: Estimates, time_of: Callable[[Any], str])
             "gaining weight after their errors had been counted, as under a rare event, so "
             "standard errors that would be too small are NaN. Use more particles, or a log_guide."
         )
-    if len(thin := np.flatnonzero(np.isnan(estimates.term_variance))):
+    if len(thin := np.flatnonzero(estimates.thin)):
         return (
             f"the population nearly collapsed at {time_of(thin[0])}, where a few lines held most "
             f"of the weight. Means and terms have no standard errors at {len(thin)} of the times. Use "

@@ -88,7 +88,7 @@ class TracedContext(Context):
         # The wording is this call's own. It stays out of the graph, which others may then share.
         label = (getattr(complaint, "__code__", complaint), nodes[k], holds, len(x))
         self.ledger.errors.setdefault(label, error)
-        check = Check(_unexplained, implied, label=label)
+        check = Check(_unexplained, implied, nodes[k].lasting and holds.lasting, label)
         nodes[k] = tracing.require(nodes[k], holds, check, details)
         return shaped(nodes, np.shape(value))
 

@@ -11,7 +11,6 @@ from moran.analyses.common.long_run.limits import limits
 from moran.analyses.common.long_run.records import Estimate, Question, Trace
 from moran.analyses.common.problem import spread_times
 from moran.analyses.common.settings import Settings
-from moran.engine.native.families import COLLAPSE_BELOW
 from moran.engine.program import Program
 from moran.estimators.standard_errors import Estimates
 from moran.estimators.time_average import time_average
@@ -133,13 +132,13 @@ def _doubted(found: Estimates, first: int, variance: float) -> Estimates:
     """Drop the doubts that end with the burn-in. After it, any but long memory voids the errors."""
     last = len(found.log_z) - 1
     within_memory = variance * slope_memory(found.log_z, found.log_z_variance) / (last - first)
-    families = np.where(np.arange(last + 1) < first, np.inf, found.families)
-    growing = found.still_growing & found.still_growing[-1] & (np.arange(last + 1) >= first)
-    growing |= np.logical_or.accumulate(families < COLLAPSE_BELOW)
+    counted = np.arange(last + 1) >= first
+    growing = found.still_growing & found.still_growing[-1] & counted
+    growing |= np.logical_or.accumulate(found.thin & counted)
     growing[-1] |= within_memory > HASTY and found.growth[-1] > STILL_GROWING
     return replace(
         found,
-        families=families,
+        thin=found.thin & counted,
         log_z_variance=np.where(growing, np.nan, found.log_z_variance),
         long_memory=found.long_memory & ~is_spreading(found),
         still_growing=growing,
