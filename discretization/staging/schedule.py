@@ -11,7 +11,7 @@ from discretization.continuous.records import Held
 from discretization.staging.grid import Grid
 
 # Kinds of entry that are no stage: the engine sums over the population.
-REPORT, AVERAGE = -1, -2
+AVERAGE, REPORT, PREVIEW = -1, -2, -3  # a preview is a report that ends no term of the likelihood
 WINDOW = 8192  # steps
 CLOCK_SIZE = 2  # a row starts with t and dt; then come the held values, and then the datum
 
@@ -46,7 +46,7 @@ class Schedule:
 
     @property
     def n_reports(self) -> int:
-        reports = [item for item in self.items if item.kind == REPORT]
+        reports = [item for item in self.items if item.kind <= REPORT]
         return sum(item.end if item.steps is None else len(item.steps) for item in reports)
 
     def shared_rows(self, steps: np.ndarray) -> np.ndarray:

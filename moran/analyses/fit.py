@@ -13,10 +13,10 @@ import xarray as xr
 
 from moran.analyses.common.execution import Outcome, branch, execute
 from moran.analyses.common.filtering import Filtering, listed
-from moran.analyses.common.likelihood import FAILURES, Likelihood, OutOfTime
 from moran.analyses.common.records import settings_for, split_data
 from moran.analyses.common.settings import Options, Settings
-from moran.analyses.common.unknowns import Unknowns
+from moran.analyses.fitting.likelihood import FAILURES, Likelihood, OutOfTime
+from moran.analyses.fitting.unknowns import Unknowns
 from moran.engine.program import Program
 from moran.estimators.fitting import Progress, maximise
 from moran.warnings import ReliabilityWarning

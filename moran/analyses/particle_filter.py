@@ -126,12 +126,11 @@ def _filter(
     before = np.append(state["log_z"] if state else 0.0, log_z[:-1])
     with np.errstate(invalid="ignore"):
         terms = log_z - before
-    variances = sum(summary.at(moment).term_variance for moment in summary.moments)
     likelihood = {
         "log_likelihood": filtered.log_z[-1],
         "log_likelihood_se": filtered.log_z_se[-1],
         "log_likelihood_term": ("time", terms),
-        "log_likelihood_term_se": ("time", np.sqrt(variances)[rows] * is_new),
+        "log_likelihood_term_se": ("time", np.sqrt(filtered.term_variance)[rows] * is_new),
     }
     if "state" in request.keep:
         summary.variables["state"] = state_variable(

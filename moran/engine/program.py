@@ -16,7 +16,7 @@ import numpy as np
 from discretization.formulas.context import Field, Value
 from discretization.formulas.path_sums import PARTNERS, Predecessor, Term, backward_average
 from discretization.staging.detours import Steered
-from discretization.staging.schedule import AVERAGE, REPORT, Item, Schedule
+from discretization.staging.schedule import AVERAGE, PREVIEW, REPORT, Item, Schedule
 from discretization.staging.stages import NOT_AT_ALL, SILENTLY, SUDDENLY, Stage, Staging, Visits
 from moran.compiler.graph import ZERO, Node, input_node, reads, substitute
 from moran.compiler.kernel import Noise, Update, compile_update
@@ -164,7 +164,8 @@ class Program:
             )
 
         def report(moment: Moment) -> list[Item]:
-            kinds = self.observe, self.unguide, REPORT, self.guide
+            own = PREVIEW if moment == "predicted" else REPORT
+            kinds = self.observe, self.unguide, own, self.guide
             return [Item(kind, steps) for kind in kinds if kind is not None and moment in moments]
 
         def at_start(kind: int | None) -> list[Item]:

@@ -130,9 +130,8 @@ class Run:
                     entries, threaded = self._sharing.plan(entries)
                 limit = start + entries
                 if n_reports is not None:
-                    ahead = np.flatnonzero(kinds[start:limit] == REPORT)[
-                        n_reports - self.n_reports - 1 :
-                    ]
+                    reports = np.flatnonzero(kinds[start:limit] <= REPORT)
+                    ahead = reports[n_reports - self.n_reports - 1 :]
                     limit = start + ahead[0] + 1 if len(ahead) else limit
                 self._run_slice(limit, helpers if threaded else None)
                 done = int(record["cursor"]) - start

@@ -54,7 +54,7 @@ def test_an_affine_model_with_gaussian_readings_gives_the_exact_likelihood():
 
 
 def test_a_seed_fixes_the_bits_whatever_the_threads(monkeypatch):
-    monkeypatch.setattr("moran.analyses.common.likelihood.WORTH_THREADS", 0)
+    monkeypatch.setattr("moran.analyses.fitting.likelihood.WORTH_THREADS", 0)
     first = fit_level(threads=1)
     compiled = kernel._compile.cache_info().misses
     xr.testing.assert_identical(fit_level(threads=2), first)

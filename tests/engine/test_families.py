@@ -60,3 +60,11 @@ def test_after_a_collapse_the_likelihood_has_no_standard_error_but_means_recover
     assert np.isnan(result.log_likelihood_se)
     assert np.isnan(result.x_mean_se[0])
     assert np.isfinite(result.x_mean_se[-1])
+
+
+def test_keeping_predictions_leaves_the_errors_of_terms_as_they_are():
+    """A steered leg loses weight before its reading and wins it back there, and those errors cancel."""
+    stated = moran.Diffusion(np.negative, 1.0, 0.0), moran.Readings.gaussian(lambda x: x, 0.01)
+    options = {"data": ([1, 2, 3], [0.5, -1, 0]), "t_start": 0, "dt": 0.25, "seed": 1}
+    plain, kept = (moran.particle_filter(*stated, keep=k, **options) for k in (None, "predicted"))
+    np.testing.assert_allclose(kept.log_likelihood_term_se, plain.log_likelihood_term_se, rtol=0.3)

@@ -12,8 +12,8 @@ from scipy import stats
 import moran
 from discretization import DiscreteModel, exact
 from moran.analyses.common.filtering import Filtering
-from moran.analyses.common.likelihood import Likelihood
 from moran.analyses.common.settings import Settings
+from moran.analyses.fitting.likelihood import Likelihood
 from moran.engine.program import Outputs, Program
 from moran.estimators.steering import planning
 from tests.support import OU, UNIT_READINGS, assert_close

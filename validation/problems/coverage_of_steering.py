@@ -30,8 +30,7 @@ def planar_track() -> Iterator[Bounded]:
     times = np.cumsum(np.random.default_rng(0).lognormal(1.0, 1.3, 30))
     y = moran.synthetic_data(SWIMMER, FIXES, times, dt=2, seed=0).y
     answer = exact.kalman(LINEAR_SWIMMER, np.eye(4)[:2], 0.9, y, t_start=0, dt=2)
-    call = partial(moran.particle_filter, SWIMMER, FIXES, y, t_start=0, dt=2)
-    yield from coverage("30 fixes", call, filter_truths(answer, (-1, slice(None))), sizes=[1_000])
-    # Apart, since a report before a steered reading makes that term's standard error too large.
-    truths = {"predictions": ("x_mean_predicted", ..., answer.x_mean_predicted.values)}
-    yield from coverage("30 fixes", partial(call, keep="predicted"), truths, sizes=[1_000])
+    call = partial(moran.particle_filter, SWIMMER, FIXES, y, t_start=0, dt=2, keep="predicted")
+    truths = filter_truths(answer, (-1, slice(None)))
+    truths["predictions"] = "x_mean_predicted", ..., answer.x_mean_predicted.values
+    yield from coverage("30 fixes", call, truths, sizes=[1_000])

@@ -19,8 +19,4 @@ Carrying on:
     new_data      the data of a resumed filter, joined to what came before
 Long-run rates:
     long_run/     a decay rate or a time average, over a given time or to a tolerance
-    several_runs  one outcome from several of those
-Fitting:
-    unknowns      the parameters to fit, with their guesses and bounds
-    likelihood    the log-likelihood as a noisy function of them
 """

@@ -14,7 +14,6 @@ from moran.analyses.common.settings import Settings
 from moran.analyses.running.identity import digest, program_digest
 from moran.engine.events import event_driven
 from moran.engine.native.families import COLLAPSE_BELOW
-from moran.engine.native.layout import GROUPS
 from moran.engine.program import Moment, Program
 from moran.engine.recording import Recorder
 from moran.engine.run import Run
@@ -104,24 +103,6 @@ class Flow:
     def restart_sums(self) -> None:
         for run in self._runs:
             run.population.state[np.flatnonzero(self._is_sum)] = 0
-
-    def family_errors(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """What each family now adds to the error of log Z, and to that of each row of each sum."""
-        population = self.run.population
-        alive = population.log_weight > -np.inf
-        labels, logs = population.arrays["old"][: population.n], population.log_weight
-        weights = np.exp(logs - (logs.max() if alive.any() else 0.0))
-        weights /= weights.sum() or 1.0
-        by_family = lambda values: np.bincount(labels, values, GROUPS)
-        shares = by_family(weights)
-
-        def of(row: np.ndarray) -> np.ndarray:
-            totals = by_family(weights * np.where(alive, row, 0.0))
-            return totals - shares * totals.sum()
-
-        sums = {c.name: population.state[c.rows] for c in self.program.channels if c.is_sum}
-        at_start = np.ceil((population.n - np.arange(GROUPS)) / GROUPS) / population.n
-        return shares - at_start, {name: np.array([*map(of, rows)]) for name, rows in sums.items()}
 
     def _read(self, run: Run) -> Estimates:
         count = len(self.steps) * len(self.moments) if run.finished else run.n_reports

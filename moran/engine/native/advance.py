@@ -93,7 +93,7 @@ def advance_chunk(e: Any, chunk: int, scratch: int, census: bool) -> None:
                 if census and e.census_channels and e.observing_stage >= 0:
                     _apply(e, e.observing_stage, entry, lo, size, noise, e.pitch)
                 count, by_family = e.census_channels if census else 0, census
-            elif kind == REPORT:
+            elif kind <= REPORT:
                 count, by_family = e.n_channels, True
                 if e.snapshot_rows:
                     _take_snapshot(e, reports, lo, size)

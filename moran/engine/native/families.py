@@ -127,14 +127,17 @@ def _note_collapse(e: Any, families: float, time: float) -> None:
 
 
 @native
-def write_report(e: Any, slot: int, column: int, time: float) -> None:
+def write_report(e: Any, slot: int, column: int, time: float, ends_term: bool) -> None:
     """After `merge`: the next row of `reports`."""
     unrelated = spread(e, slot, column, e.n_channels)
     _note_collapse(e, _families(e, unrelated), time)
     report = reals(e.reports, e.n_reports * (layout.REPORT_HEAD + e.n_channels * REPORT_CHANNEL))
     report[layout.LOG_Z] = e.log_offset + e.top + np.log(e.mass / e.n)
     report[layout.LOG_Z_VARIANCE] = e.bank - np.log(unrelated)
-    report[layout.TERM_VARIANCE], e.term_bank = e.term_bank + _change_in_shares(e) / unrelated, 0.0
+    report[layout.TERM_VARIANCE] = 0.0
+    if ends_term:
+        report[layout.TERM_VARIANCE] = e.term_bank + _change_in_shares(e) / unrelated
+        e.term_bank = 0.0
     report[layout.ESS], report[layout.FAMILIES] = e.ess, _families(e, unrelated)
     report[layout.COLLAPSED], report[layout.RENEWALS] = np.isfinite(e.collapse_time), e.renewals
     report[layout.JUMPS] = e.jumps

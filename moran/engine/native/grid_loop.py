@@ -31,8 +31,8 @@ def _plan_span(e: Any) -> bool:
     while end < e.limit:
         kind = kinds[end]
         if kind < 0:
-            columns += (e.n_channels + 1) * (kind == REPORT)
-            reports += kind == REPORT
+            columns += (e.n_channels + 1) * (kind <= REPORT)
+            reports += kind <= REPORT
             tallies += 1
             if (
                 columns > e.n_columns
@@ -70,12 +70,12 @@ def _collect(e: Any) -> Status:
         kind = kinds[entry]
         if kind >= 0 and entry < e.span_end:
             continue
-        merge(e, slot, e.n_channels if kind == REPORT else e.n_features * (kind == AVERAGE))
+        merge(e, slot, e.n_channels if kind <= REPORT else e.n_features * (kind == AVERAGE))
         if e.top == -np.inf:
             e.cursor = entry
             return Status.EXTINCT
-        if kind == REPORT:
-            write_report(e, slot, column, reals(e.rows, entry * e.row_size)[0])
+        if kind <= REPORT:
+            write_report(e, slot, column, reals(e.rows, entry * e.row_size)[0], kind == REPORT)
             column += e.n_channels + 1
         for k in range(e.n_features * (kind == AVERAGE)):
             mean = reals(e.summary, k * layout.REPORT_CHANNEL)[layout.MEAN]

@@ -3,7 +3,8 @@
 `eigenvalue`, `lyapunov` and `large_deviations` each put a `Question` and a `Target` to `long_run`.
 Over a `fixed_length` that is one `measurement`: a `burn_in`, and then the `limits`. To a tolerance,
 `first_step` finds the model's time scale, the `pilot` finds how long and how large a run must be, and
-`tolerance` climbs a `ladder` of ever finer steps until the error is small enough.
+`tolerance` climbs a `ladder` of ever finer steps until the error is small enough. `several_runs`
+makes one outcome of a run for each of several exponents.
 """
 
 import numpy as np

@@ -5,6 +5,8 @@ import numpy as np
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.long_run.preparation import UNGUIDE
 from moran.analyses.common.long_run.records import DECAY, Estimate, Question
+from moran.engine.native.layout import GROUPS
+from moran.engine.run import Run
 from moran.estimators.slopes import (
     correlation,
     decay_rate,
@@ -27,7 +29,7 @@ def limits(
     widening = np.sqrt(1 + unseen / variance) if variance else 1.0
     n, jumps = flow.settings.n_particles, found.jumps[-1] - found.jumps[0]
     tail = tail_factor(found.lone[-1], n) * gain_factor(variance, jumps, n)
-    of_weight, of_sums = flow.family_errors()
+    of_weight, of_sums = _family_errors(flow.run)
 
     def widened(value: np.ndarray, se: np.ndarray, errors: np.ndarray) -> Estimate:
         return Estimate(value, se * widening * skew_factor(errors / duration, se))
@@ -56,3 +58,20 @@ def limits(
             errors = factor * of_sums[name] - of_weight
             estimates[other] = widened(factor * value + decay, se * tail, errors).reshaped(())
     return estimates
+
+
+def _family_errors(run: Run) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """What each family now adds to the error of log Z, and to that of each row of each sum."""
+    population, logs = run.population, run.population.log_weight
+    alive, labels = logs > -np.inf, population.arrays["old"][: population.n]
+    weights = np.exp(logs - (logs.max() if alive.any() else 0.0))
+    weights /= weights.sum() or 1.0
+    shares = np.bincount(labels, weights, GROUPS)
+
+    def of(row: np.ndarray) -> np.ndarray:
+        totals = np.bincount(labels, weights * np.where(alive, row, 0.0), GROUPS)
+        return totals - shares * totals.sum()
+
+    sums = {c.name: population.state[c.rows] for c in run.program.channels if c.is_sum}
+    at_start = population.arrays["shares"][:GROUPS]
+    return shares - at_start, {name: np.array([*map(of, rows)]) for name, rows in sums.items()}
