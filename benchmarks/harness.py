@@ -22,6 +22,12 @@ class Timing(NamedTuple):
     log_z: float
 
 
+def seconds_of(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
 def let_threads_rest() -> None:
     """After a matrix product BLAS's threads spin for a while, and would take a core from the next run."""
     time.sleep(0.3)

@@ -12,17 +12,11 @@ import pandas as pd
 import xarray as xr
 
 import moran
-from benchmarks.harness import markdown_table
+from benchmarks.harness import markdown_table, seconds_of
 from moran.engine.run import Run
 
 OU = moran.Diffusion(lambda x, theta=1.0: -theta * x, 1.0, 0.0)
 MODEL = moran.FeynmanKac(OU, lambda x: x**2)
-
-
-def _seconds(call: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
 
 
 def workers(n_particles: int = 100_000, n_tasks: int = 6) -> str:
@@ -42,7 +36,7 @@ def workers(n_particles: int = 100_000, n_tasks: int = 6) -> str:
         with cluster, Client(cluster) as client:
             client.run(lambda: importlib.import_module("moran").__version__)
             run(1, replicates=4 * count, executor=client)  # each worker compiles the model
-            seconds.append(_seconds(partial(run, 200, replicates=n_tasks, executor=client)))
+            seconds.append(seconds_of(partial(run, 200, replicates=n_tasks, executor=client)))
     rows = [[str(k + 1), s, (k + 1) * s / n_tasks, seconds[0] / s] for k, s in enumerate(seconds)]
     return markdown_table(["Dask workers", "seconds", "seconds a task", "rate against one"], rows)
 
@@ -55,8 +49,8 @@ def sweep(n_points: int = 100) -> str:
         run = partial(moran.simulate, MODEL, n_steps / 100, dt=0.01, threads=1, **options)
         swept = partial(run, params={"theta": xr.DataArray(values, dims="theta")})
         run()
-        whole = min(_seconds(swept) for _ in range(3))
-        calls = sum(_seconds(partial(run, params={"theta": value})) for value in values)
+        whole = min(seconds_of(swept) for _ in range(3))
+        calls = sum(seconds_of(partial(run, params={"theta": value})) for value in values)
         engine = _in_engine(swept)
         rows.append([f"{n_particles:,} x {n_steps:,}", whole, whole / calls, whole / engine])
     header = [f"sweep of {n_points}, particles x steps", "seconds", "over separate calls"]
@@ -65,7 +59,9 @@ def sweep(n_points: int = 100) -> str:
 
 def _in_engine(call: Callable[[], Any]) -> float:
     spent, run_slice = [], Run._run_slice
-    with patch.object(Run, "_run_slice", lambda *a: spent.append(_seconds(partial(run_slice, *a)))):
+    with patch.object(
+        Run, "_run_slice", lambda *a: spent.append(seconds_of(partial(run_slice, *a)))
+    ):
         call()
     return sum(spent)
 

@@ -1,7 +1,6 @@
 """Every call on every kind of model, small and large. Times are those of whole warm calls."""
 
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 import moran
 from benchmarks.by_hand import numpy_flow
-from benchmarks.harness import best_of_three, let_threads_rest, markdown_table
+from benchmarks.harness import best_of_three, let_threads_rest, markdown_table, seconds_of
 from benchmarks.kinds import DT, KINDS, Kind
 
 PARTICLE_STEPS = 10_000_000
@@ -47,12 +46,6 @@ def calls(kind: Kind, n: int, steps: int) -> dict[str, Callable[[], Any]]:
     return found | {"data": draw}
 
 
-def _seconds(call: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
 def _table(title: str, rows: dict[str, dict[str, float]]) -> str:
     columns = list(max(rows.values(), key=len))
     cells = [[name, *(row.get(column, "") for column in columns)] for name, row in rows.items()]
@@ -70,7 +63,7 @@ def _pace(kind: Kind, n: int, steps: int) -> dict[str, float]:
     let_threads_rest()
     for name, call in ready.items():
         if name != "data":  # it has one particle
-            found[name] = min(_seconds(call), _seconds(call)) / (n * steps) * 1e9
+            found[name] = min(seconds_of(call), seconds_of(call)) / (n * steps) * 1e9
     print(n, steps, *(f"{name} {value:.3g}" for name, value in found.items()), file=sys.stderr)
     return found
 
@@ -81,8 +74,8 @@ def report(names: tuple[str, ...] = tuple(KINDS)) -> str:
     slowest = 0.0, ""
     for name, kind in kinds.items():
         for label, call in calls(kind, 100, 10).items():
-            slowest = max(slowest, (_seconds(call), f"{label} on {name}"))
-            waits.setdefault(name, {})[label] = 1e3 * min(_seconds(call) for _ in range(3))
+            slowest = max(slowest, (seconds_of(call), f"{label} on {name}"))
+            waits.setdefault(name, {})[label] = 1e3 * min(seconds_of(call) for _ in range(3))
     few, many = {}, {}
     for name, kind in kinds.items():
         few[name] = _pace(kind, 1000, PARTICLE_STEPS // 1000 // kind.cost)
