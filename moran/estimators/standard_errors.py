@@ -98,6 +98,7 @@ def from_families(
     missed = 2 * np.maximum(growth - 1.2, 0) * compared / (compared + 1)
     # Over many rounds, the tails that were missed are made up for by those that were hit.
     unseen = head[layout.UNSEEN] ** 2 / (head[layout.UNSEEN] + AVERAGING * log_z_variance + 1e-300)
+    unseen += 2 * np.minimum(unseen, 1.5) ** 2  # a large one is mostly missing mass, and so a bias
     term_variance = head[layout.TERM_VARIANCE] * few * (1 + term_tail)
     return Estimates(
         log_z=head[layout.LOG_Z],
