@@ -57,13 +57,20 @@ def tail_factor(lone: float, n_particles: int) -> float:
     return 1 + LONE * max(lone - USUAL_LONE - 10 / n_particles, 0.0)
 
 
-def gain_factor(variance: float, jumps: float, n_particles: int) -> float:
+def falls_like_a_power(lone: float, n_particles: int) -> bool:
+    """Whether the weights do, if one particle makes this part of their variance."""
+    return lone > 0.02 + 40 / n_particles
+
+
+def gain_factor(variance: float, jumps: float, n_particles: int, power: bool) -> float:
     """By which to widen a sum's error if log Z has far more `variance` than its jumps would make.
 
-    Then lines go on gaining long after they arise, and most runs lack those that gain most.
+    Then lines go on gaining long after they arise, and most runs lack those that gain most. That
+    sets in sooner if the weights fall off like a `power`.
     """
     gain = n_particles**2 * variance / max(jumps, n_particles)
-    return np.sqrt(np.clip(gain / USUAL_GAIN, 1, 4))
+    usual = USUAL_GAIN / 10 if power else USUAL_GAIN
+    return np.sqrt(np.clip(gain / usual, 1, 6))
 
 
 def skew_factor(errors: np.ndarray, se: Any) -> Any:

@@ -28,7 +28,7 @@ def limits(
     # What the families missed of log Z's error, they missed of each sum's too.
     widening = np.sqrt(1 + unseen / variance) if variance else 1.0
     n, jumps = flow.settings.n_particles, found.jumps[-1] - found.jumps[0]
-    tail = tail_factor(found.lone[-1], n) * gain_factor(variance, jumps, n)
+    tail = tail_factor(found.lone[-1], n) * gain_factor(variance, jumps, found.lone[-1], n)
     of_weight, of_sums = _family_errors(flow.run)
 
     def widened(value: np.ndarray, se: np.ndarray, errors: np.ndarray) -> Estimate:
