@@ -149,9 +149,9 @@ def slow_mixing() -> Iterator[Bounded]:
 
 @problem(quick=False)
 def strong_tilts() -> Iterator[Bounded]:
-    """A hard case: Ornstein-Uhlenbeck to t = 20, with x tilted by 2 and 4 deviations, or x^2 by 0.3."""
+    """A hard case: Ornstein-Uhlenbeck to t = 20, with x tilted by 1.5 and 3, or x^2 by 0.3 and 0.4."""
     densities = {"x": lambda x: x, "x^2": np.square}
-    for name, s in (("x", 1.5), ("x", 3.0), ("x^2", 0.3)):
+    for name, s in (("x", 1.5), ("x", 3.0), ("x^2", 0.3), ("x^2", 0.4)):
         density: Any = densities[name]
         call = partial(large_deviations, OU, s, density=density, t_end=20, dt=DT)
         truths = deviation_truths(partial(ou_scgf, density(MESH)), s)

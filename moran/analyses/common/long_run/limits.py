@@ -10,6 +10,7 @@ from moran.engine.run import Run
 from moran.estimators.slopes import (
     correlation,
     decay_rate,
+    falls_like_a_power,
     gain_factor,
     skew_factor,
     slope,
@@ -28,14 +29,16 @@ def limits(
     # What the families missed of log Z's error, they missed of each sum's too.
     widening = np.sqrt(1 + unseen / variance) if variance else 1.0
     n, jumps = flow.settings.n_particles, found.jumps[-1] - found.jumps[0]
-    tail = tail_factor(found.lone[-1], n) * gain_factor(variance, jumps, found.lone[-1], n)
+    power = falls_like_a_power(found.lone[-1], n)
+    gain = gain_factor(variance, jumps, n, power)
+    tail = tail_factor(found.lone[-1], n) * gain
     of_weight, of_sums = _family_errors(flow.run)
 
     def widened(value: np.ndarray, se: np.ndarray, errors: np.ndarray) -> Estimate:
         return Estimate(value, se * widening * skew_factor(errors / duration, se))
 
     decay, decay_se = decay_rate(times, found.log_z, variance)
-    estimates = {DECAY: widened(decay, decay_se, of_weight)}
+    estimates = {DECAY: widened(decay, decay_se * (np.sqrt(gain) if power else 1.0), of_weight)}
     channels = {channel.name: channel for channel in program.channels[1:]}
     unguide = channels.pop(UNGUIDE, None)
     weight = found.mean[:, unguide.rows] if unguide else np.ones((len(times), 1))
