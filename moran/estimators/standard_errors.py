@@ -34,14 +34,12 @@ class Estimates:
     mean: np.ndarray
     variance: np.ndarray  # of the channel, under the law
     mean_variance: np.ndarray  # of the estimate of its mean
-    tail: np.ndarray  # the part of that which is added for a heavy tail of the weights
+    tail: np.ndarray  # the fraction by which that is widened for a heavy tail of the weights
     with_log_z: np.ndarray  # the covariance of that estimate with log Z's
     long_memory: np.ndarray  # whether the channel's errors outlive the labels
     still_growing: np.ndarray  # whether those of log Z do
     growth: np.ndarray  # of the noise in log Z, from when labels were young to when they were old
-    lone: (
-        np.ndarray
-    )  # the heaviest particle's part in the variance of the weights, in a typical round
+    lone: np.ndarray  # the heaviest particle's part in the weights' variance, in a typical round
 
     @property
     def log_z_se(self) -> np.ndarray:
@@ -75,15 +73,10 @@ def from_families(
     families, growth = head[layout.FAMILIES], head[layout.GROWTH]
     compared = np.maximum(head[layout.RENEWALS] - 1, 1)  # renewals at which the labels differed
     still_growing = _still_growing(head, compared, n_particles)
-    few, now, earlier = (
-        _widening(families, n_particles),
-        head[layout.TAIL],
-        head[layout.EARLIER_TAIL],
-    )
-    tail, term_tail = (
-        np.maximum(now, earlier),
-        np.maximum(TAIL_IN_MASS * now, EARLIER_TAIL_IN_TERM * earlier),
-    )
+    few = _widening(families, n_particles)
+    now, earlier = head[layout.TAIL], head[layout.EARLIER_TAIL]
+    tail = np.maximum(now, earlier)
+    term_tail = np.maximum(TAIL_IN_MASS * now, EARLIER_TAIL_IN_TERM * earlier)
     enough, intact = (families >= COLLAPSE_BELOW) & (tail < MOST_TAIL), head[layout.COLLAPSED] == 0
 
     mean_variance = channel[layout.MEAN_VARIANCE] * (few * (1 + tail))[:, None]

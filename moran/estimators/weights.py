@@ -4,9 +4,9 @@ import numpy as np
 
 
 def normalised(log_weight: np.ndarray) -> np.ndarray:
-    """Log-weights whose weights sum to one."""
-    log_weight = log_weight - log_weight.max()
-    return log_weight - np.log(np.exp(log_weight).sum())
+    """Log-weights whose weights sum to one, along the last axis."""
+    log_weight = log_weight - log_weight.max(axis=-1, keepdims=True)
+    return log_weight - np.log(np.exp(log_weight).sum(axis=-1, keepdims=True))
 
 
 def draw_slots(weight: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

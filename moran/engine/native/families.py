@@ -110,12 +110,11 @@ def _tail(e: Any) -> float:
 
 
 @native
-def _unseen(e: Any, unrelated: float) -> float:
+def _unseen(e: Any, tail: float, unrelated: float) -> float:
     """The variance that log Z may have beyond its estimate, from these weights and families."""
     related = 1 - unrelated
-    return TAIL_IN_MASS * _tail(e) / e.ess + (FEW * related) ** 2 * max(
-        related - 1 / RENEW_BELOW, 0
-    )
+    from_families = (FEW * related) ** 2 * max(related - 1 / RENEW_BELOW, 0)
+    return TAIL_IN_MASS * tail / e.ess + from_families
 
 
 @native
@@ -140,9 +139,9 @@ def write_report(e: Any, slot: int, column: int, time: float, ends_term: bool) -
         e.term_bank = 0.0
     report[layout.ESS], report[layout.FAMILIES] = e.ess, _families(e, unrelated)
     report[layout.COLLAPSED], report[layout.RENEWALS] = np.isfinite(e.collapse_time), e.renewals
-    report[layout.JUMPS] = e.jumps
-    report[layout.TAIL], report[layout.EARLIER_TAIL] = _tail(e), e.tail
-    report[layout.UNSEEN] = np.sqrt(e.unseen + _unseen(e, unrelated) ** 2)
+    report[layout.JUMPS], tail = e.jumps, _tail(e)
+    report[layout.TAIL], report[layout.EARLIER_TAIL] = tail, e.tail
+    report[layout.UNSEEN] = np.sqrt(e.unseen + _unseen(e, tail, unrelated) ** 2)
     report[layout.LONE], report[layout.ROUNDS] = e.lone, e.rounds_held
     report[layout.GROWTH] = e.when_old / e.when_young if e.when_young > 0 else 1.0
     for k in range(e.n_channels):
@@ -181,7 +180,7 @@ def renew_if_few(e: Any, time: float) -> None:
         change = _change_in_shares(e) / unrelated
         e.term_bank += 0.0 if generation else change
         _note_collapse(e, _families(e, unrelated), time)
-        e.unseen += 0.0 if generation else _unseen(e, unrelated) ** 2
+        e.unseen += 0.0 if generation else _unseen(e, _tail(e), unrelated) ** 2
         for k in range(e.n_channels if e.renewals else 0):  # at first the labels are the same
             variance = reals(e.summary, k * REPORT_CHANNEL)[layout.MEAN_VARIANCE]
             if np.isfinite(variance):

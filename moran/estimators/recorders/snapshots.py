@@ -9,6 +9,7 @@ from moran.engine.memory import require_memory
 from moran.engine.recording import Batch
 from moran.estimators import spread
 from moran.estimators.recorders.outline import Arrays, Outline, by_component, state_variable
+from moran.estimators.weights import normalised
 from moran.io.results import state_dimensions
 
 
@@ -52,8 +53,7 @@ class Particles(_Snapshots):
         super().__init__(outline, f'keep="particles" for {n:,} particles', size + 1, n)
 
     def measure(self, states: np.ndarray, log_weight: np.ndarray) -> np.ndarray:
-        log_weight -= np.log(np.exp(log_weight).sum(axis=1, keepdims=True))
-        return np.concatenate([states, log_weight[:, None]], axis=1)
+        return np.concatenate([states, normalised(log_weight)[:, None]], axis=1)
 
     def variables(self) -> dict[str, Any]:
         states, dims = np.moveaxis(self.values[:, :-1], 1, 2), ("time", "particle")
