@@ -107,7 +107,7 @@ class Observed:
     # What to warn of in a run whose steps are at most this long; 0 for an exact jump process.
     doubts: Callable[[float], tuple[Warning, ...]] = lambda dt: ()
 
-    def lower(self, data: Any, t_start: float, names: tuple[str, ...] | None) -> Self:
+    def with_record(self, data: Any, t_start: float, names: tuple[str, ...] | None) -> Self:
         return self
 
 
@@ -115,5 +115,34 @@ class StatedModel(Protocol):
     def lower(self) -> Dynamics: ...
 
 
+def is_stated(model: object) -> bool:
+    """Whether it is a `StatedModel`. Text and classes have a `lower` too."""
+    return hasattr(model, "lower") and not isinstance(model, str | type)
+
+
 class StatedObservation(Protocol):
-    def lower(self, data: Any, t_start: float, names: tuple[str, ...] | None) -> Observed: ...
+    def with_record(self, data: Any, t_start: float, names: tuple[str, ...] | None) -> Observed: ...
+
+
+def listed(observation: Any) -> list[Any]:
+    """A call takes one observation or a list of them."""
+    several = isinstance(observation, list | tuple) and len(observation) > 0
+    observations = list(observation) if several else [observation]
+    for each in observations:
+        if not hasattr(each, "with_record") or isinstance(each, type):
+            raise TypeError(
+                f"observation must be Readings, a ContinuousSensor or Events, but is {each!r}"
+            )
+    return observations
+
+
+def paired(observation: Any, data: Any) -> dict[str, tuple[Any, Any]]:
+    """Each observation with its record, under the name that messages give that record."""
+    observations = listed(observation)
+    if observations[0] is observation:
+        return {"data": (observation, data)}
+    if not isinstance(data, list | tuple) or len(data) != len(observations):
+        raise ValueError(
+            f"observation is a list of {len(observations)}, so data must be a list of as many records"
+        )
+    return {f"data[{k}]": pair for k, pair in enumerate(zip(observations, data))}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from discretization.checks import check_whole_number
-from discretization.continuous.records import StatedModel, StatedObservation
+from discretization.continuous.records import StatedModel, StatedObservation, is_stated, paired
 from discretization.discrete.carried import Carried
 from discretization.discrete.discretized import Discretized
 from discretization.discrete.segments import Segments
@@ -44,16 +44,14 @@ def discretize(
         the weight of a step depends on its whole path; X_n then ends in one more component, the
         log-weight of the step that led to it.
     """
-    if not hasattr(model, "lower") or isinstance(model, str):
+    if not is_stated(model):
         raise TypeError(f"model must be a process or a FeynmanKac model, but is {model!r}")
     check_whole_number("substeps", substeps, least=1)
     if (observation is None) != (data is None):
         raise ValueError("observation and data go together: give both or neither")
     dynamics = model.lower()
-    pairs = [] if observation is None else [(observation, data)]
-    if isinstance(observation, Sequence):
-        pairs = list(zip(observation, data, strict=True))
-    observed = tuple(each.lower(record, t_start, dynamics.names) for each, record in pairs)  # type: ignore[union-attr]
+    pairs = [] if observation is None else paired(observation, data).values()
+    observed = tuple(each.with_record(record, t_start, dynamics.names) for each, record in pairs)
     step, dt = step_for(dynamics, scheme_named(scheme), observed), checked_step(dt)
     carries = dynamics.reactions is not None and step.weighs
     if substeps == 1:

@@ -8,13 +8,12 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
-from discretization.continuous.records import Observed
+from discretization.continuous.records import Observed, listed
 from discretization.formulas.path_sums import Term
 from discretization.jumps.steps import JumpStep
 from discretization.staging.stages import Staging
 from moran.analyses.common.doubts import plain_warning
 from moran.analyses.common.execution import Outcome, branch, execute
-from moran.analyses.common.filtering import listed
 from moran.analyses.common.flow import Flow
 from moran.analyses.common.problem import Problem, check_model, component_names, output_times
 from moran.analyses.common.settings import Options, Settings

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from discretization.continuous.records import Dynamics, StatedModel
+from discretization.continuous.records import Dynamics, StatedModel, is_stated
 from discretization.formulas.functions import ModelFunction
 from moran.models.guide import with_guide
 from moran.models.poles import review_poles
@@ -37,8 +37,7 @@ class FeynmanKac:
         log_guide: Any = None,
         tilt: Any = None,
     ) -> None:
-        if isinstance(process, FeynmanKac | str) or not hasattr(process, "lower"):
-            raise TypeError(f"process must be a process, such as a Diffusion, but is {process!r}")
+        check_process(process)
         self.process, self.potential, self.tilt = process, potential, tilt
         self.domain, self.log_guide = domain, log_guide
         self.lower()
@@ -53,3 +52,9 @@ class FeynmanKac:
             dynamics = dynamics.with_potential(potential, potential)
         dynamics = with_guide(dynamics, self.log_guide)
         return replace(dynamics, reviews=(*dynamics.reviews, review_poles))
+
+
+def check_process(process: Any) -> None:
+    """Refuse anything but a process without weights."""
+    if isinstance(process, FeynmanKac) or not is_stated(process):
+        raise TypeError(f"process must be a process, such as a Diffusion, but is {process!r}")

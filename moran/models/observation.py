@@ -38,7 +38,7 @@ class Observation(ABC):
     @abstractmethod
     def synthesis(self, names: tuple[str, ...] | None) -> Synthesis: ...
 
-    def lower(self, data: Any, t_start: float, names: tuple[str, ...] | None) -> Observed:
+    def with_record(self, data: Any, t_start: float, names: tuple[str, ...] | None) -> Observed:
         """As `bind`, for `discretize`, which has numeric time."""
         series = self.read(data)
         return self.bind(series, Timeline.of(t_start, like=series.stamps), names)

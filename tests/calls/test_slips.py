@@ -61,3 +61,26 @@ def test_a_queue_without_a_spectral_gap_gets_no_false_bound():
     queue = moran.FeynmanKac(moran.JumpProcess([1.0, 4.0], [1, -1], 1), domain=lambda x: x > 0)
     with pytest.raises(ValueError, match=r"spectral gap|time_limit"):
         moran.eigenvalue(queue, atol=0.02, seed=3, time_limit=3)
+
+
+GAUGE = moran.Readings.gaussian(lambda x: x, 1.0)
+WALK = moran.Diffusion(0, 1, 0.0)
+
+
+@pytest.mark.parametrize("wrong", [GAUGE, moran.Diffusion, "walk"])
+def test_only_a_process_will_do_for_a_process(wrong):
+    for call in (
+        moran.FeynmanKac,
+        lambda process: moran.discretize(process, 0.1),
+        lambda process: moran.simulate(process, 1, dt=0.1),
+        lambda process: moran.lyapunov(process, t_end=1, dt=0.1),
+    ):
+        with pytest.raises(TypeError, match="must be a process"):
+            call(wrong)
+
+
+def test_discretize_checks_its_observations_as_a_filter_does():
+    with pytest.raises(TypeError, match="observation must be Readings"):
+        moran.discretize(WALK, 0.1, observation=np.sin, data=([1], [1]))
+    with pytest.raises(ValueError, match="as many records"):
+        moran.discretize(WALK, 0.1, observation=[GAUGE, GAUGE], data=[([1], [1])])

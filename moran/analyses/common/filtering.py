@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from discretization.continuous.records import paired
 from discretization.formulas.functions import ModelFunction
 from discretization.staging.grid import distinct
 from discretization.staging.stages import Staging
@@ -22,32 +23,7 @@ from moran.analyses.common.traces import remembered
 from moran.estimators.steering import gaussian_records, probes_of, steered
 from moran.io.timeline import Timeline
 from moran.models.events import Events
-from moran.models.observation import Observation
 from moran.selection import Moran
-
-
-def listed(observation: Any) -> list[Any]:
-    """A call takes one observation or a list of them."""
-    several = isinstance(observation, list | tuple) and len(observation) > 0
-    observations = list(observation) if several else [observation]
-    for each in observations:
-        if not isinstance(each, Observation):
-            raise TypeError(
-                f"observation must be Readings, a ContinuousSensor or Events, but is {each!r}"
-            )
-    return observations
-
-
-def paired(observation: Any, data: Any) -> dict[str, tuple[Any, Any]]:
-    """Each observation with its record, under the name that messages give that record."""
-    if isinstance(observation, Observation):
-        return {"data": (observation, data)}
-    observations = listed(observation)
-    if not isinstance(data, list | tuple) or len(data) != len(observations):
-        raise ValueError(
-            f"observation is a list of {len(observations)}, so data must be a list of as many records"
-        )
-    return {f"data[{k}]": pair for k, pair in enumerate(zip(observations, data))}
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretization.continuous.records import Observed
-from moran.analyses.common.filtering import Filtering, listed, paired
+from discretization.continuous.records import Observed, listed, paired
+from moran.analyses.common.filtering import Filtering
 from moran.analyses.common.resuming import Earlier
 from moran.io.series import Series, read_series
 from moran.io.timeline import Timeline

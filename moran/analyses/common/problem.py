@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from discretization import DiscreteModel, discretize
-from discretization.continuous.records import Held, Observed
+from discretization.continuous.records import Held, Observed, is_stated
 from discretization.discrete.model import Occasion
 from discretization.formulas.functions import ModelFunction
 from discretization.formulas.initial import Initial
@@ -18,15 +18,12 @@ from moran.analyses.common.settings import Settings
 from moran.engine.pilot import pace_of
 from moran.io.series import read_inputs
 from moran.io.timeline import Timeline
-from moran.models.observation import Observation
 
 DEFAULT_REPORTS = 101
 
 
 def check_model(model: Any, name: str = "model") -> None:
-    if not isinstance(model, DiscreteModel) and (
-        isinstance(model, str | type | Observation) or not hasattr(model, "lower")
-    ):
+    if not (isinstance(model, DiscreteModel) or is_stated(model)):
         raise TypeError(
             f"{name} must be a process, such as a Diffusion, a FeynmanKac model or a "
             f"DiscreteModel, but is {model!r}"
@@ -90,7 +87,7 @@ class Problem:
         return staging
 
     def _in_steps_of(self, dt: float, occasion: Occasion, settings: Settings) -> Staging:
-        observed = list(self.observed)
+        observed = list(self.observed) or None
         model = discretize(
             self.model, dt, scheme=settings.scheme, observation=observed, data=observed
         )

@@ -13,12 +13,11 @@ from moran.analyses.common.execution import Outcome, branch
 from moran.analyses.common.long_run import Estimate, LongRun, Question, Target, long_run
 from moran.analyses.common.outcome import merged_choices
 from moran.analyses.common.settings import Settings
-from moran.models.feynman_kac import FeynmanKac
+from moran.models.feynman_kac import check_process
 
 
 def bare_process(call: str, process: Any, settings: Settings) -> Dynamics:
-    if isinstance(process, FeynmanKac | str | type) or not hasattr(process, "lower"):
-        raise TypeError(f"process must be a process, such as a Diffusion, but is {process!r}")
+    check_process(process)
     dynamics = process.lower()
     if takers := [function.role for function in dynamics.functions if function.takes("law")]:
         raise ValueError(f"{call} needs a Markov process, but {takers[0]} takes `law`")
