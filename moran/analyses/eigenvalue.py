@@ -8,17 +8,17 @@ from typing import Any, Literal, Unpack
 import numpy as np
 import xarray as xr
 
-from discretization.staging.stages import Staging
-from moran.analyses.common.execution import Outcome, branch, execute
+from moran.analyses.common.execution import execute
 from moran.analyses.common.long_run import DECAY, TIME_LIMIT, LongRun, Question, Target, long_run
 from moran.analyses.common.long_run.preparation import TIMELINE, regridded
+from moran.analyses.common.outcome import Outcome, branch
 from moran.analyses.common.problem import check_model
 from moran.analyses.common.request import Request
 from moran.analyses.common.settings import Options, Settings
 from moran.analyses.common.summaries import summarise
 from moran.analyses.sensitivity.gradient import with_derivatives
 from moran.analyses.sensitivity.request import Derivatives
-from moran.io.results import component_coordinates, state_dimensions
+from moran.io.results import component_coordinates, output_layout
 
 OWN_NAMES = ("gradient", "hessian", "parameter", "parameter_other", "burn_in", "eigenvalue", DECAY)
 SAMPLE_BURN_INS = 3
@@ -104,9 +104,9 @@ def _eigenvalue(
         variables |= estimate.variables(name, dims)
         coords |= dict.fromkeys(dims, np.array(wanted.names))
     for name in request.observe:
-        dims = _dimensions(name, np.shape(found[name].value), found.staging)
+        layout = output_layout(found.staging, name, np.shape(found[name].value))
         for key in (name, f"{name}_h"):
-            variables |= found[key].variables(key, dims)
+            variables |= found[key].reshaped(tuple(layout.values())).variables(key, tuple(layout))
     variables |= {"burn_in": found.trace.burn_in, "log_z": ("time", found.trace.log_z)}
     dataset, warnings = xr.Dataset(variables, coords), list(found.warnings)
     if request.keep:
@@ -115,12 +115,6 @@ def _eigenvalue(
     if "component" in dataset.dims:
         dataset = dataset.assign_coords(component_coordinates(found.staging))
     return Outcome(dataset, found.parameters, warnings, found.chosen, apart=("log_z",))
-
-
-def _dimensions(name: str, shape: tuple[int, ...], staging: Staging) -> tuple[str, ...]:
-    if shape == staging.space.shape and len(shape) == 1:
-        return state_dimensions(staging)
-    return tuple(f"{name}_axis{k}" for k in range(len(shape)))
 
 
 def _sample(

@@ -12,8 +12,9 @@ import numpy as np
 import xarray as xr
 
 from discretization.continuous.records import listed
-from moran.analyses.common.execution import Outcome, branch, execute
+from moran.analyses.common.execution import execute
 from moran.analyses.common.filtering import Filtering
+from moran.analyses.common.outcome import Outcome, branch
 from moran.analyses.common.records import settings_for, split_data
 from moran.analyses.common.settings import Options, Settings
 from moran.analyses.fitting.likelihood import FAILURES, Likelihood, OutOfTime

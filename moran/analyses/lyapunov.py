@@ -7,8 +7,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from moran.analyses.common.execution import Outcome, execute
+from moran.analyses.common.execution import execute
 from moran.analyses.common.long_run import DECAY, TIME_LIMIT, Question, Target, several_runs
+from moran.analyses.common.outcome import Outcome
 from moran.analyses.common.settings import Options, Settings
 from moran.models.extension import Base
 from moran.models.tangent import Tangent

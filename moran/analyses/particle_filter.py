@@ -9,9 +9,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from moran.analyses.common.execution import Outcome, Task, execute
+from moran.analyses.common.execution import execute
 from moran.analyses.common.filtering import Filtering
 from moran.analyses.common.new_data import Row, continued_filtering, last_rows
+from moran.analyses.common.outcome import Outcome, Task
 from moran.analyses.common.records import by_record, split_data
 from moran.analyses.common.request import Request
 from moran.analyses.common.resuming import Earlier, state_variable

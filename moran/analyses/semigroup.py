@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from discretization import ModelError
 from discretization.formulas.functions import ModelFunction, real_array
 from discretization.formulas.initial import Initial
-from moran.analyses.common.execution import Outcome, branch, execute
+from moran.analyses.common.execution import execute
 from moran.analyses.common.flow import Flow
+from moran.analyses.common.outcome import Outcome, branch, wording
 from moran.analyses.common.problem import Problem, check_model, output_times
 from moran.analyses.common.settings import Options, Settings
 from moran.engine.program import Outputs, Program
@@ -75,13 +76,15 @@ def _semigroup(
             f"{mean_field[0]} takes `law`, so the model has no semigroup; use simulate"
         )
     steps, rows = np.unique(staging.grid.steps_at(times), return_inverse=True)
-    values, warnings = [], []
+    values = []
+    warnings: dict[str, Warning] = {}
     for k, point in enumerate(points.reshape(-1, *shape)):
         staging = replace(problem, initial=Initial(point)).staging(settings, [f])
         program = Program(staging, Outputs({"f": f}), settings.compile, problem.timeline.describe)
         flow = Flow(program, steps, settings, branch(seed, k)).advance()
         found = flow.estimates()
-        warnings += flow.warnings(found)
+        for warning in flow.warnings(found):
+            warnings.setdefault(wording(warning), warning)
         if found.log_z.max() > LARGEST_LOG:
             raise ModelError(
                 f"the expectation overflows: its mass is exp({found.log_z.max():.6g}). Add a "
@@ -107,8 +110,4 @@ def _semigroup(
     )
     dropped = {"point": points.shape == shape, "time": one_time}
     dataset = dataset.isel({name: 0 for name, drop in dropped.items() if drop})
-    return Outcome(
-        dataset,
-        staging.parameters,
-        warnings[:1] + [w for w in warnings if type(w) is not type(warnings[0])][:1],
-    )
+    return Outcome(dataset, staging.parameters, list(warnings.values()))

@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from moran.analyses.common.execution import Outcome, execute
+from moran.analyses.common.execution import execute
+from moran.analyses.common.outcome import Outcome
 from moran.analyses.common.problem import Problem, check_model, end_time, output_times, spread_times
 from moran.analyses.common.request import Request
 from moran.analyses.common.resuming import Earlier, state_variable

@@ -13,8 +13,9 @@ from discretization.formulas.path_sums import Term
 from discretization.jumps.steps import JumpStep
 from discretization.staging.stages import Staging
 from moran.analyses.common.doubts import plain_warning
-from moran.analyses.common.execution import Outcome, branch, execute
+from moran.analyses.common.execution import execute
 from moran.analyses.common.flow import Flow
+from moran.analyses.common.outcome import Outcome, branch
 from moran.analyses.common.problem import Problem, check_model, component_names, output_times
 from moran.analyses.common.settings import Options, Settings
 from moran.engine.events.stretch import moved_by

@@ -15,3 +15,10 @@ def component_coordinates(staging: Staging) -> dict[str, Any]:
     if staging.space.shape:
         return {"component": list(staging.names or range(staging.space.size))}
     return {"component": staging.names[0]} if staging.names else {}
+
+
+def output_layout(staging: Staging, name: str, shape: tuple[int, ...]) -> dict[str, int]:
+    """The dimensions of an output of this shape, with their sizes. It may have the state's."""
+    if shape == staging.space.shape:
+        return dict.fromkeys(state_dimensions(staging), staging.space.size)
+    return {f"{name}_axis{k}": size for k, size in enumerate(shape)}

@@ -53,6 +53,9 @@ class Additive:
         elif self.counts:
             self._g = ModelFunction("current", current, "state")
             functions += (self._g,)
+        if takers := [function.role for function in functions if function.takes("law")]:
+            role = takers[0].replace("tilt", "current")
+            raise ValueError(f"{role} takes `law`, but must be a function of one path alone")
         self._base = Base.of(replace(process, functions=functions), params)
         self.density: Field | None = self._base.lifted(f) if f and self.counts else f
 

@@ -84,3 +84,33 @@ def test_discretize_checks_its_observations_as_a_filter_does():
         moran.discretize(WALK, 0.1, observation=np.sin, data=([1], [1]))
     with pytest.raises(ValueError, match="as many records"):
         moran.discretize(WALK, 0.1, observation=[GAUGE, GAUGE], data=[([1], [1])])
+
+
+def test_a_semigroup_gives_each_kind_of_warning_once():
+    model = moran.FeynmanKac(moran.Diffusion(0, 1, 0.5), domain=lambda x: np.floor(x) == 0)
+    with pytest.warns(moran.ReliabilityWarning) as issued:
+        moran.semigroup(model, 1, [0.4, 0.6], 1e5, dt=1e4, n_particles=20, seed=1)
+    first, second = (str(each.message) for each in issued)
+    assert "grid times only" in first and "weight zero" in second
+
+
+def test_an_output_may_not_take_the_name_of_the_local_clock():
+    with pytest.raises(ValueError, match="local_time"):
+        moran.particle_filter(WALK, GAUGE, ([1], [1]), t_start=0, observe={"local_time": np.sin})
+
+
+def test_the_quantity_of_large_deviations_may_not_read_the_population():
+    density = lambda x, law: x - law.mean(lambda y: y)
+    with pytest.raises(ValueError, match="density takes `law`"):
+        moran.large_deviations(WALK, 1, density=density, t_end=10, dt=0.1)
+    with pytest.raises(ValueError, match="current takes `law`"):
+        moran.large_deviations(moran.JumpProcess([1.0], [1], 0), 1, current=density, t_end=10)
+
+
+def test_an_output_like_the_state_has_its_dimensions_in_every_call():
+    plane = moran.FeynmanKac(moran.Diffusion(lambda x: -x, 1, [0.0, 0.0]), lambda x: x @ x)
+    segments = moran.discretize(plane, 0.25, substeps=2)
+    options = {"observe": {"f": np.square}, "n_particles": 2000, "seed": 1}
+    flow = moran.simulate(segments, 3, **options)
+    limit = moran.eigenvalue(segments, t_end=64, **options)
+    assert limit["f"].sizes == limit["f_h_se"].sizes == flow["f"].isel(time=0).sizes

@@ -247,3 +247,10 @@ def test_packing_is_undone(tree, dtype, size):
     same, values = unpack(np.append(pack([tree, array]), np.int8([-1, -1])))
     assert same == tree
     np.testing.assert_array_equal(values, array, strict=True)
+
+
+def test_a_default_that_is_given_differs_from_one_left_to_a_tolerance(tmp_path):
+    options = {"atol": 0.03, "seed": 1, "threads": 1, "checkpoint": tmp_path / "run.nc"}
+    moran.eigenvalue(MODEL, **options)
+    with pytest.raises(ValueError, match=r"differs in the settings given.*scheme"):
+        moran.eigenvalue(MODEL, scheme="euler", **options)

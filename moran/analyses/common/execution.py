@@ -1,7 +1,6 @@
 """Run the task of a public call as often as it asks, stamp the result, and issue its warnings."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -11,7 +10,7 @@ from typing import Any
 
 import xarray as xr
 
-from moran.analyses.common.outcome import Outcome, Task, branch, merged_choices
+from moran.analyses.common.outcome import Outcome, Task, merged_choices, wording
 from moran.analyses.common.records import Records, with_total
 from moran.analyses.common.settings import Settings
 from moran.analyses.running.checkpoint import Checkpoint
@@ -26,7 +25,7 @@ from moran.io.zones import with_zone
 from moran.version import __version__
 from moran.warnings import SweepWarning, warn_caller
 
-__all__ = ["Outcome", "Task", "branch", "execute"]
+TAKE_A_TOLERANCE = ("eigenvalue", "lyapunov", "large_deviations")
 
 
 def execute(call: str, task: Task | Records, settings: Settings) -> xr.Dataset:
@@ -78,6 +77,8 @@ def _checkpoint(call: str, task: Task | Records, settings: Settings) -> Checkpoi
         "the model, the data, the times or the outputs": task,
     }
     identity = {"call": call, "versions": _versions(), **settings.described()}
+    if call in TAKE_A_TOLERANCE:  # it chooses whatever is left out, so a default is not the same
+        identity["the settings given"] = sorted(settings.given & settings.described().keys())
     identity |= {name: f"digest {digest(value)}" for name, value in digests.items()}
     return Checkpoint(settings.checkpoint, identity, settings.seed, "seed" in settings.given)
 
@@ -132,8 +133,7 @@ def _warnings(done: Sequence[tuple[Job, Outcome]]) -> list[Warning]:
     alike: dict[str, dict[str, Warning]] = {}
     for job, outcome in done:
         for warning in outcome.warnings:
-            wording = re.sub(r"[-+.\d]+(e[-+]?\d+)?", "", str(warning))
-            alike.setdefault(wording, {}).setdefault(job.name, warning)
+            alike.setdefault(wording(warning), {}).setdefault(job.name, warning)
     merged = []
     for by_job in alike.values():
         name, first = next(iter(by_job.items()))

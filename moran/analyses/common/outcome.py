@@ -1,5 +1,6 @@
 """A task is the work of a public call for one seed, one record and one set of parameters."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -48,3 +49,8 @@ def merged_choices(choices: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {
         name: each[0] if each.count(each[0]) == len(each) else each for name, each in lists.items()
     }
+
+
+def wording(warning: Warning) -> str:
+    """The same for warnings that differ only in their figures."""
+    return re.sub(r"[-+.\d]+(e[-+]?\d+)?", "", str(warning))

@@ -18,7 +18,7 @@ RESERVED = frozenset({
     "log_likelihood_term", "ess", "families", "jumps", "eigenvalue", "node", "node_x", "node_time",
     "parent", "leaf", "leaf_log_weight", "parent_particle", "jump", "jump_time", "jump_guest",
     "jump_host", "path", "x_path", "x_backward", "lag", "replicate", "record", "state", "state_byte",
-    "replicate_weight", "record_log_likelihood", "failure",
+    "replicate_weight", "record_log_likelihood", "failure", "local_time",
 })
 # fmt: on
 SUFFIXES = ("_se", "_predicted", "_updated")

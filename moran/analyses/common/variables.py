@@ -6,25 +6,21 @@ import numpy as np
 
 from moran.engine.program import Program
 from moran.estimators.standard_errors import Estimates
-from moran.io.results import state_dimensions
+from moran.io.results import output_layout
 
 
 def channel_variables(program: Program, estimates: Estimates, suffix: str = "") -> dict[str, Any]:
     """Over `time`: the state's moments, each output's mean, and the population's health."""
     variables: dict[str, Any] = {}
     for channel in program.channels:
-        like_state = channel.shape == program.staging.space.shape
-        shape = (
-            (channel.rows.stop - channel.first,) if like_state and channel.shape else channel.shape
-        )
-        own = tuple(f"{channel.name}_axis{k}" for k in range(len(shape)))
-        dims = ("time", *(state_dimensions(program.staging) if like_state else own))
+        layout = output_layout(program.staging, channel.name, channel.shape)
+        dims = ("time", *layout)
         name = f"x_mean{suffix}" if channel.name == "x" else f"{channel.name}{suffix}"
         columns = {name: estimates.mean, f"{name}_se": estimates.mean_variance}
         if channel.name == "x":
             columns[f"x_variance{suffix}"] = estimates.variance
         for key, values in columns.items():
-            values = values[:, channel.rows].reshape(-1, *shape)
+            values = values[:, channel.rows].reshape(-1, *layout.values())
             variables[key] = dims, np.sqrt(values) if key == f"{name}_se" else values.copy()
     if not suffix:
         health = {"ess": estimates.ess, "families": estimates.families, "jumps": estimates.jumps}

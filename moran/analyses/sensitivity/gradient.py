@@ -7,7 +7,6 @@ from itertools import count
 import numpy as np
 
 from discretization.formulas.functions import parameter_values
-from moran.analyses.common.execution import branch
 from moran.analyses.common.long_run import (
     DECAY,
     Estimate,
@@ -18,6 +17,7 @@ from moran.analyses.common.long_run import (
     long_run,
 )
 from moran.analyses.common.long_run.repeat import repeat
+from moran.analyses.common.outcome import branch
 from moran.analyses.common.settings import Settings
 from moran.analyses.sensitivity.request import Derivatives
 from moran.analyses.sensitivity.score import functions_of, score_name, scores

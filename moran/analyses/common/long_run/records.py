@@ -111,7 +111,8 @@ class Estimate:
         return Estimate(scaled(self.value, factor) + 0.0, scaled(self.se, abs(factor)), error)
 
     def reshaped(self, shape: tuple[int, ...]) -> "Estimate":
-        return Estimate(*(np.reshape(part, shape)[()] for part in (self.value, self.se)))
+        parts = (self.value, self.se, self.error)
+        return Estimate(*(None if part is None else np.reshape(part, shape)[()] for part in parts))
 
     def variables(self, name: str, dims: tuple[str, ...] = ()) -> dict[str, Any]:
         """As variables of a Dataset: `name`, `name_se` and, if there is one, `name_error`."""

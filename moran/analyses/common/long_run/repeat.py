@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from moran.analyses.common.execution import branch
 from moran.analyses.common.long_run.measurement import measure
 from moran.analyses.common.long_run.preparation import prepare, retimed, staged
 from moran.analyses.common.long_run.records import Estimate, Leg, Question
+from moran.analyses.common.outcome import branch
 
 
 def repeat(

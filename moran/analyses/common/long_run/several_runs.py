@@ -9,9 +9,8 @@ import xarray as xr
 
 from discretization.continuous.records import Dynamics
 from discretization.formulas.functions import real_array
-from moran.analyses.common.execution import Outcome, branch
 from moran.analyses.common.long_run import Estimate, LongRun, Question, Target, long_run
-from moran.analyses.common.outcome import merged_choices
+from moran.analyses.common.outcome import Outcome, branch, merged_choices
 from moran.analyses.common.settings import Settings
 from moran.models.feynman_kac import check_process
 

@@ -11,10 +11,10 @@ import numpy as np
 from discretization import DiscreteModel
 from discretization.jumps.pace import PacedGrid
 from discretization.staging.stages import Staging
-from moran.analyses.common.execution import branch
 from moran.analyses.common.long_run.measurement import Measurement, measure
 from moran.analyses.common.long_run.preparation import retimed, staged
 from moran.analyses.common.long_run.records import Question, Target
+from moran.analyses.common.outcome import branch
 from moran.analyses.common.problem import is_exact
 from moran.analyses.common.settings import Settings
 from moran.engine.program import Program
