@@ -27,6 +27,13 @@ def finite_array(name: str, value: Any) -> Array:
     return array
 
 
+def as_printed(values: Any) -> Any:
+    """Float32 values as the decimals that they print as: 0.1, not 0.10000000149. Others stay."""
+    if getattr(values, "dtype", None) != np.float32:
+        return values
+    return np.asarray(values).astype(str).astype(float)[()]
+
+
 def refuse_entries(name: str, array: Array, bad: Any, rule: str, remedy: str) -> None:
     """Raise a ValueError that points at the first entry where `bad` holds, if there is one."""
     if np.any(bad):

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from discretization.checks import Array, finite_array, refuse_entries
+from discretization.checks import Array, as_printed, finite_array, refuse_entries
 
 # A gap that rounding has left just above a whole number of steps takes no extra step.
 ROUNDING_SLACK = 1e-9
@@ -16,7 +16,7 @@ ROUNDING_SLACK = 1e-9
 
 def number(name: str, value: Any) -> float:
     """One finite number."""
-    array = finite_array(name, value)
+    array = finite_array(name, as_printed(value))
     if array.ndim:
         raise ValueError(f"{name} must be one number, got shape {array.shape}")
     return float(array)
@@ -30,12 +30,12 @@ def check_dt(dt: float | None) -> None:
 
 def count_steps(gap: float, dt: float) -> int:
     """The fewest equal steps, none longer than `dt`, that cover `gap`."""
-    return math.ceil(gap / dt * (1 - ROUNDING_SLACK))
+    return math.ceil(gap / as_printed(dt) * (1 - ROUNDING_SLACK))
 
 
 def checked_times(name: str, times: ArrayLike, t_start: float, t_end: float = math.inf) -> Array:
     """A vector of times, all within [t_start, t_end]."""
-    stamps = np.atleast_1d(finite_array(name, times))
+    stamps = np.atleast_1d(finite_array(name, as_printed(times)))
     if stamps.ndim != 1:
         raise ValueError(f"{name} must be a number or a vector, got shape {stamps.shape}")
     outside = (stamps < number("t_start", t_start)) | (stamps > t_end)
@@ -55,7 +55,7 @@ def read_rows(data: Any, t_start: float) -> tuple[Array, Array]:
             "data must be indexed by numbers, not dates; convert them first, as in "
             "(index - start) / pd.Timedelta('1D')"
         )
-    times, values = _with_nan(raw_times), _with_nan(raw_values)
+    times, values = _with_nan(as_printed(raw_times)), _with_nan(raw_values)
     if not times.size or values.ndim not in (1, 2) or len(values) != len(times):
         raise ValueError(
             "data must have one row of values for each time, and at least one; got "

@@ -6,6 +6,8 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
+from discretization.checks import as_printed
+
 MOST_STEPS = 1e12
 SLACK = 1e-9  # so that 3 * 0.1 is three steps of 0.1, not four
 
@@ -13,7 +15,12 @@ SLACK = 1e-9  # so that 3 * 0.1 is three steps of 0.1, not four
 def checked_step(dt: object) -> float:
     if isinstance(dt, bool) or not isinstance(dt, Real) or not 0 < float(dt) < np.inf:
         raise ValueError(f"dt must be a positive, finite number, but is {dt!r}")
-    return float(dt)
+    return float(as_printed(dt))
+
+
+def rounding_at(t: float) -> float:
+    """Stops closer than this are one time, on a grid that reaches `t`."""
+    return 4 * np.spacing(abs(t))
 
 
 def distinct(values: np.ndarray) -> np.ndarray:
@@ -28,7 +35,7 @@ class Grid:
     def __init__(self, start: float, stops: Iterable[ArrayLike], dt: float) -> None:
         times = np.sort(np.concatenate([[start], *map(np.ravel, stops)]), kind="stable")
         times = times[times >= start]
-        self.rounding = 4 * np.spacing(np.abs(times[[0, -1]]).max())  # closer stops are one time
+        self.rounding = rounding_at(np.abs(times[[0, -1]]).max())
         self.stops = times[np.diff(times, prepend=-np.inf) > self.rounding]
         counts = np.ceil((np.diff(self.stops) - self.rounding) / dt - SLACK).clip(min=1)
         if counts.sum() > MOST_STEPS:

@@ -43,7 +43,7 @@ def semigroup(
     """
     settings = Settings.of("semigroup", options)
     check_model(model)
-    timeline = Timeline(0.0)
+    timeline = Timeline(0.0).beside(t, "t")
     problem = Problem(model, timeline, [output_times(t, timeline, name="t")], spreads_reports=False)
     points = real_array(x, "x must be numbers")
     if not (points.size and np.isfinite(points).all()):

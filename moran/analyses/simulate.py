@@ -68,7 +68,7 @@ def simulate(
         method=method,
         quantiles=quantiles,
     )
-    timeline = Timeline(0.0)
+    timeline = Timeline(0.0).beside(t_end, "t_end").beside(times, "times")
     end = end_time(t_end, timeline)
     wanted = None if times is None else output_times(times, timeline, end)
     stops = [np.array([end]) if wanted is None else wanted]
@@ -79,7 +79,7 @@ def simulate(
     if earlier:
         earlier.check_later("t_end" if wanted is None else "times", stops[0])
         settings, request = earlier.continued(settings), earlier.request(request)
-        problem = replace(problem, timeline=Timeline(earlier.time))
+        problem = replace(problem, timeline=replace(timeline, start=earlier.time))
     return execute("simulate", partial(_simulate, problem, wanted, request, earlier), settings)
 
 

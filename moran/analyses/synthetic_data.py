@@ -55,7 +55,7 @@ def synthetic_data(
     by_suffix = {f"_{k}": each for k, each in enumerate(listed(observation))}
     if isinstance(observation, Observation):
         by_suffix = {"": observation}
-    timeline = Timeline.of(t_start, time_unit, like=times)
+    timeline = Timeline.of(t_start, time_unit, like=times).beside(times, "times")
     wanted = output_times(times, timeline)
     if len(wanted) < np.size(times):
         raise ValueError("times must be distinct, but some repeat; draw a record for each repeat")

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from discretization.checks import as_printed
 from moran.io.zones import zoned_stamps
 
 _CALENDAR_UNIT = re.compile(r"(B?M[SE]?|B?[QYA][SE]?(-\w+)?|(?i:y|yrs?|mo|(month|quarter|year)s?))")
@@ -31,16 +32,16 @@ def kind_of(stamps: pd.Index) -> str:
 
 
 def as_stamps(times: Any, name: str) -> pd.Index:
-    """One stamp or many as an index; a missing stamp becomes NaN or NaT."""
+    """One stamp or many as an index; a missing stamp becomes NaN, NA or NaT."""
     index = _as_index(times, name)
     if isinstance(index, pd.PeriodIndex):
         return index.to_timestamp()
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
         return index
     if index.dtype.kind in "iuf":
-        if isinstance(index.dtype, np.dtype):
-            return index
-        return pd.Index(index.to_numpy(float, na_value=np.nan))
+        if isinstance(index.dtype, np.dtype) or (index.dtype.kind != "f" and index.hasnans):
+            return index  # whole numbers keep their digits until the missing ones are dropped
+        return pd.Index(index.to_numpy())
     return _from_objects(index.to_numpy(object), name)
 
 
@@ -57,7 +58,10 @@ def _as_index(times: Any, name: str) -> pd.Index:
     if isinstance(times, xr.DataArray) and times.ndim <= 1:
         return zoned_stamps(times if times.ndim else times.variable.set_dims("time"))
     if isinstance(times, np.ma.MaskedArray):
-        return _as_index(times.data, name).where(~np.ma.getmaskarray(times).ravel())
+        index, hidden = _as_index(times.data, name), np.ma.getmaskarray(times).ravel()
+        if index.dtype.kind in "iu":
+            return pd.Index(pd.arrays.IntegerArray(index.to_numpy(), hidden))
+        return index.where(~hidden)
     listed = isinstance(times, list | tuple)
     array = np.atleast_1d(np.asarray(times, dtype=object if listed else None))
     if array.ndim != 1:
@@ -74,7 +78,7 @@ def _from_objects(objects: np.ndarray, name: str) -> pd.Index:
     }
     found = set(kinds.values())
     if found <= {"numbers"}:
-        return pd.Index(np.array(np.where(missing, np.nan, objects).tolist()))
+        return _from_numbers(np.where(missing, np.nan, objects), missing, set(kinds), name)
     if "text" in found:
         return pd.Index(objects, dtype=object)
     if found == {"durations"}:
@@ -84,6 +88,17 @@ def _from_objects(objects: np.ndarray, name: str) -> pd.Index:
     first = kinds[type(present[0])]
     odd = next(x for x in present if first == "other" or kinds[type(x)] != first)
     raise TypeError(f"the times of {name} must be all numbers, dates or durations, got {odd!r}")
+
+
+def _from_numbers(objects: np.ndarray, missing: np.ndarray, types: set, name: str) -> pd.Index:
+    if types == {np.float32}:
+        return pd.Index(objects.astype(np.float32))
+    whole = types and all(issubclass(cls, numbers.Integral) for cls in types)
+    if whole and max(abs(int(x)) for x in objects[~missing]) < 2**63:
+        return as_stamps(pd.array(objects, "Int64"), name)
+    return pd.Index(
+        np.array([as_printed(x) for x in objects] if np.float32 in types else objects, float)
+    )
 
 
 def _from_dates(objects: np.ndarray, missing: np.ndarray, name: str) -> pd.Index:

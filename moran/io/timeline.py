@@ -1,18 +1,21 @@
 """The map between a user's time stamps and the model's time `t`.
 
-Numbers are model time as they stand. Dates and durations are counted from `t_start` in units of
-`time_unit`, by the time that really elapsed: a day on which the clocks change lasts 23 or 25 hours.
+Numbers are model time as they stand, but for the two kinds in `precision`. Dates and durations are
+counted from `t_start` in units of `time_unit`, by the time that really elapsed: a day on which the
+clocks change lasts 23 or 25 hours.
 """
 
 import datetime
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from discretization.checks import as_printed
+from moran.io.precision import LARGEST_EXACT, Marks, has_long_counts, is_rounded, marks_of, snapped
 from moran.io.stamps import as_stamps, as_unit, kind_of, parse_text
 from moran.io.zones import ZONE_ATTRIBUTE
 
@@ -24,14 +27,18 @@ class Timeline:
     """How the stamps of one run relate to model time. Build one with `Timeline.of`.
 
     Attributes:
-        start: The model time of `t_start`: itself for numbers, otherwise 0.
+        start: The model time of `t_start`: itself for numbers with no `offset`, otherwise 0.
         origin: `t_start` as a Timestamp (in the data's zone) or Timedelta; None for numbers.
         unit: The duration of one unit of model time; None for numbers.
+        offset: `t_start`, if the stamps are whole numbers too long for a float64; otherwise 0.
+        marks: The stamps that later ones are taken to mean, where only rounding parts them.
     """
 
     start: float
     origin: Any = None
     unit: Any = None
+    offset: int = 0
+    marks: tuple[Marks, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def of(cls, t_start: Any, time_unit: Any = None, like: Any = None) -> "Timeline":
@@ -56,13 +63,36 @@ class Timeline:
                     f"time_unit is for dates, but the times are numbers; got {time_unit!r}. "
                     "Leave it out, or index the data by dates"
                 )
-            return cls(float(cls(0.0).to_model(first, "t_start")[0]))
+            return cls._of_numbers(first, first[:0] if like is None else as_stamps(like, "data"))
         if time_unit is None:
             raise ValueError(
                 f"the times are {kind}, so time_unit must say how long one unit of the model's "
                 "time lasts, such as time_unit='1D' or '1h'"
             )
         return cls(0.0, first[0], as_unit(time_unit))
+
+    @classmethod
+    def _of_numbers(cls, first: pd.Index, like: pd.Index) -> "Timeline":
+        line = cls(float(cls(0.0).to_model(first, "t_start")[0]))
+        like = like.dropna() if kind_of(like) == "numbers" else first[:0]
+        if abs(line.start) >= LARGEST_EXACT and (has_long_counts(first) or has_long_counts(like)):
+            line = cls(0.0, offset=int(first[0]))
+            missed = line.beside(like).to_model(first, "t_start")[0]
+            return cls(0.0, offset=line.offset + int(missed))
+        if is_rounded(first, 0) or is_rounded(like, 0):
+            line = cls(float(line.beside(like).to_model(first, "t_start")[0]))
+        return line._with(Marks(np.array([line.start]), line._placed(first, "t_start").slack))
+
+    def beside(self, stamps: Any, name: str = "data") -> "Timeline":
+        """The timeline on which a time that only rounding parts from one of these stamps is it."""
+        if stamps is None or self.origin is not None:
+            return self
+        return self._with(self._placed(self._read(stamps, name), name))
+
+    @property
+    def t_start(self) -> Any:
+        """The start as a stamp."""
+        return self.offset or self.start if self.origin is None else self.origin
 
     @property
     def kind(self) -> str:
@@ -81,7 +111,7 @@ class Timeline:
 
         Strings are read as dates or durations. Errors call the stamps `name`.
         """
-        return self._elapsed(self._read(stamps, name), name)
+        return self._placed(self._read(stamps, name), name).t
 
     def to_stamps(self, t: Any, known: Any = None) -> pd.Index:
         """The stamps of model times.
@@ -97,13 +127,17 @@ class Timeline:
         own = [stamps for stamps in own if len(stamps)]
         if not own:
             return self._computed(t)
-        pool = own[0].append(own[1:]) if own[1:] else own[0]
-        times, rows = np.unique(self._elapsed(pool, "known"), return_index=True)
+        own.sort(key=lambda stamps: is_rounded(stamps, self.offset))  # exact ones come first
+        every = np.concatenate([self._placed(stamps, "known").t for stamps in own])
+        times, rows = np.unique(every, return_index=True)
         nearest = np.searchsorted(times, t).clip(max=len(times) - 1)
         rows, new = rows[nearest], times[nearest] != t
         if new.any():
-            rows[new] = len(pool) + np.arange(new.sum())
-            pool = pool.append(self._computed(t[new]))
+            rows[new] = len(every) + np.arange(new.sum())
+            own.append(self._computed(t[new]))
+        if self.origin is None and len({stamps.dtype for stamps in own}) > 1:
+            own = [self._widened(stamps) for stamps in own]
+        pool = own[0].append(own[1:]) if own[1:] else own[0]
         return pool.take(rows).rename("time")
 
     def coordinate(self, t: Any, known: Any = None) -> xr.Variable:
@@ -121,6 +155,8 @@ class Timeline:
 
     def describe(self, t: float) -> str:
         """A model time in the user's terms, for a message: "t = 1.5" or "2021-03-28 03:00:00"."""
+        if self.offset and np.isfinite(t):
+            return f"t = {self.offset + round(t)}"
         if self.origin is None or not np.isfinite(t):
             return describe_number(t)
         return str(self.to_stamps(t)[0])
@@ -128,7 +164,7 @@ class Timeline:
     def to_json(self) -> str:
         """The timeline as text, which `from_json` reads back."""
         if self.origin is None:
-            return json.dumps({"kind": self.kind, "t_start": self.start})
+            return json.dumps({"kind": self.kind, "t_start": self.t_start})
         return json.dumps(
             {
                 "kind": self.kind,
@@ -143,7 +179,8 @@ class Timeline:
         """The timeline that `to_json` wrote."""
         fields = json.loads(text)
         if fields["kind"] == "numbers":
-            return cls(fields["t_start"])
+            start = fields["t_start"]
+            return cls(0.0, offset=start) if isinstance(start, int) else cls(start)
         origin = (pd.Timestamp if fields["kind"] == "dates" else pd.Timedelta)(fields["t_start"])
         if fields["time_zone"]:
             origin = origin.tz_convert(fields["time_zone"])
@@ -152,24 +189,34 @@ class Timeline:
     def _read(self, stamps: Any, name: str) -> pd.Index:
         return _conform(as_stamps(stamps, name), self.kind, self.zone, name)
 
-    def _elapsed(self, stamps: pd.Index, name: str) -> np.ndarray:
-        if kind_of(stamps) == "numbers":
-            t = stamps.to_numpy(float) + 0.0
-        else:
-            # Whole seconds and nanoseconds apart: no overflow, and the same bits at any resolution.
-            instants = stamps.to_numpy(stamps.dtype.base)
-            seconds, nanoseconds = _split(instants)
-            seconds_0, nanoseconds_0 = _split(self.origin.asm8)
-            t = (seconds - float(seconds_0)) * 1e9 + (nanoseconds - nanoseconds_0)
-            unit_seconds, unit_nanoseconds = _split(self.unit.asm8)
-            t /= unit_seconds * 1e9 + unit_nanoseconds
-            t[np.isnat(instants)] = np.nan
-        if not np.isfinite(t).all():
-            row = int(np.argmin(np.isfinite(t)))
+    def _with(self, marks: Marks) -> "Timeline":
+        return replace(self, marks=(*self.marks, marks))
+
+    def _placed(self, stamps: pd.Index, name: str) -> Marks:
+        lost = ~np.isfinite(stamps) if stamps.dtype.kind == "f" else stamps.isna()
+        if lost.any():
+            row = int(np.argmax(lost))
             raise ValueError(f"{name} must hold finite times, got {stamps[row]} in row {row}")
-        return t
+        if kind_of(stamps) == "numbers":
+            return snapped(marks_of(stamps, self.offset, name), self.marks)
+        # Whole seconds and nanoseconds apart: no overflow, and the same bits at any resolution.
+        seconds, nanoseconds = _split(stamps.to_numpy(stamps.dtype.base))
+        seconds_0, nanoseconds_0 = _split(self.origin.asm8)
+        t = (seconds - float(seconds_0)) * 1e9 + (nanoseconds - nanoseconds_0)
+        unit_seconds, unit_nanoseconds = _split(self.unit.asm8)
+        return Marks(t / (unit_seconds * 1e9 + unit_nanoseconds))
+
+    def _widened(self, stamps: pd.Index) -> pd.Index:
+        """Numbers in a type that stamps of other types can join without changing."""
+        if not self.offset:
+            return pd.Index(as_printed(stamps))
+        if stamps.dtype.kind == "f":
+            return self._computed(self._placed(stamps, "known").t)
+        return stamps.astype(np.uint64 if self.offset >= 2**63 else np.int64)
 
     def _computed(self, t: np.ndarray) -> pd.Index:
+        if self.offset:
+            return pd.Index([self.offset + round(each) for each in t.tolist()], name="time")
         if self.origin is None:
             return pd.Index(t, name="time")
         # Microseconds absorb the rounding in t, and reach dates that nanoseconds cannot.

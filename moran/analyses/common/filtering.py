@@ -48,6 +48,9 @@ class Filtering:
         observations = [each for each, _ in pairs.values()]
         series = [each.read(record, name) for name, (each, record) in pairs.items()]
         timeline = Timeline.of(t_start, time_unit, like=series[0].stamps)
+        for own in series:
+            timeline = timeline.beside(own.stamps, own.name)
+        timeline = timeline.beside(t_end, "t_end").beside(times, "times")
         names = component_names(process)
         if t_end is None and any(isinstance(each, Events) for each in observations):
             raise ValueError(

@@ -52,7 +52,7 @@ def continued_filtering(
         for each, row in zip(observations, rows)
     ]
     if t_start is None:
-        t_start = before.start if before.origin is None else before.origin
+        t_start = before.t_start
     time_unit = before.unit if time_unit is None else time_unit
     stated = joined[0] if observation is observations[0] else joined
     filtering = Filtering.of(process, stated, data, t_start, t_end, time_unit, times)

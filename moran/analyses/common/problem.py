@@ -12,7 +12,7 @@ from discretization.discrete.model import Occasion
 from discretization.formulas.functions import ModelFunction
 from discretization.formulas.initial import Initial
 from discretization.jumps.pace import PacedGrid
-from discretization.staging.grid import distinct
+from discretization.staging.grid import distinct, rounding_at
 from discretization.staging.stages import Staging, reading_visits
 from moran.analyses.common.settings import Settings
 from moran.engine.pilot import pace_of
@@ -84,6 +84,12 @@ class Problem:
                 f"names has {len(staging.names)} entries, {staging.names}, but the state has "
                 f"{staging.space.size} component(s)"
             )
+        if self.timeline.offset and (timed := [f.role for f in staging.functions if f.takes("t")]):
+            raise ValueError(
+                f"{timed[0]} takes `t`, but the times are whole numbers past 2^53, which a float64 "
+                f"cannot hold. Subtract t_start ({self.timeline.offset}) from all of them, or make "
+                "them dates with pd.to_datetime and give time_unit."
+            )
         return staging
 
     def _in_steps_of(self, dt: float, occasion: Occasion, settings: Settings) -> Staging:
@@ -118,7 +124,7 @@ def output_times(
             f"{name} has {timeline.describe(found[0])}, before the start at "
             f"{timeline.describe(timeline.start)}"
         )
-    if found[-1] > t_end + 4 * np.spacing(abs(t_end)):
+    if found[-1] > t_end + rounding_at(t_end):
         raise ValueError(
             f"{name} has {timeline.describe(found[-1])}, after t_end at {timeline.describe(t_end)}"
         )
