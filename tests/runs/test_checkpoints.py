@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
@@ -254,3 +255,16 @@ def test_a_default_that_is_given_differs_from_one_left_to_a_tolerance(tmp_path):
     moran.eigenvalue(MODEL, **options)
     with pytest.raises(ValueError, match=r"differs in the settings given.*scheme"):
         moran.eigenvalue(MODEL, scheme="euler", **options)
+
+
+def test_a_job_that_ends_while_it_is_being_submitted_is_saved(tmp_path, monkeypatch):
+    submit, path = ThreadPoolExecutor.submit, tmp_path / "run.nc"
+
+    def interrupted(executor, work):
+        submit(executor, work).result()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        moran.simulate(MODEL, 1, checkpoint=path, **SMALL)
+    assert list(read_checkpoint(path)["outcomes"]) == ["0"]

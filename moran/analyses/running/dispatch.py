@@ -46,6 +46,7 @@ class Dispatch:
             {**checkpoint.outcomes} if checkpoint else {}
         )
         self._monitors: dict[int, Monitor] = {}
+        self._ended: dict[int, Outcome] = {}  # in this process, whether or not they have a future
         self._futures: dict[Future, int] = {}
         self._finished: SimpleQueue[Future] = SimpleQueue()
         self._payloads: dict[int, bytes] = {}  # by the id of the task
@@ -130,7 +131,8 @@ class Dispatch:
     def _run_here(self, k: int, threads: int, watch: Any) -> Outcome:
         self._monitors[k] = Monitor(watch, self._journal(k))
         try:
-            return self.jobs[k].run(self._monitors[k], threads)
+            self._ended[k] = self.jobs[k].run(self._monitors[k], threads)
+            return self._ended[k]
         finally:
             del self._monitors[k]
 
@@ -177,6 +179,8 @@ class Dispatch:
             wait(running)
             while self._monitors:  # Ctrl-C may strike once a job has started, but has no future yet
                 time.sleep(POLL_SECONDS)
+        for k in self._ended.keys() - self._results.keys():
+            self._note(k, self._ended[k])
         for future in running:
             if future.done() and future.exception() is None:
                 self._note(self._futures[future], future.result())
