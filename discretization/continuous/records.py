@@ -58,6 +58,11 @@ class Dynamics:
     warnings: tuple[Warning, ...] = ()
     reviews: tuple[Callable[["Dynamics", Trial], "Dynamics"], ...] = ()
 
+    @property
+    def only_jumps(self) -> bool:
+        """Whether the state stands still between jumps."""
+        return self.reactions is not None and self.reactions.alone
+
     def lower(self) -> Self:
         return self
 

@@ -8,8 +8,9 @@ import numpy as np
 from discretization.continuous.records import Dynamics, Observed, Trial
 from discretization.formulas import gaussian
 from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.functions import roles_taking
 from discretization.formulas.initial import Initial
-from discretization.formulas.law import Law
+from discretization.formulas.law import alone
 from discretization.schemes import Scheme
 
 DEEPEST_DIP = 1.0  # in V dt, from one end of a step to the other
@@ -39,7 +40,7 @@ class Step:
             *self.dynamics.functions,
             *(f for r in self.observed if r.potential for f in r.functions),
         )
-        if self.scheme.two_ended and (takers := [f.role for f in functions if f.takes("law")]):
+        if self.scheme.two_ended and (takers := roles_taking("law", functions)):
             raise ValueError(
                 f"{takers[0]} takes `law`, which is frozen for each step, so the scheme "
                 f'"{self.scheme.name}" cannot reach its order. Use scheme="euler".'
@@ -79,7 +80,7 @@ class Step:
         """The step for one run, whose parameters are in the plain `context`. It may be refused."""
         resets = any(record.after for record in self.observed)
         dynamics = self.dynamics.reviewed(Trial(context, start, inputs, resets))
-        dt = 0.0 if dynamics.reactions and dynamics.reactions.alone else context.dt
+        dt = 0.0 if dynamics.only_jumps else context.dt
         doubts = [doubt for record in self.observed for doubt in record.doubts(dt)]
         return replace(self, dynamics=replace(dynamics, warnings=(*dynamics.warnings, *doubts)))
 
@@ -162,7 +163,7 @@ class Step:
         if self.dynamics.project is not None:
             return "`project` changes the law of a step"
         x = self.dynamics.initial.one(context)
-        context = context.but(law=Law(context.space, x[:, None], np.ones(1)))
+        context = alone(x, context)
         for _ in range(3):
             if gaussian.is_singular(np.asarray(self.dynamics.noise(x, context))):
                 return "the noise is degenerate: it does not reach every component"

@@ -20,7 +20,7 @@ from discretization.discrete.matrices import Matrices
 from discretization.formulas.context import Context, StateSpace, Value
 from discretization.formulas.functions import ModelFunction, parameter_values
 from discretization.formulas.initial import Initial
-from discretization.formulas.law import Law
+from discretization.formulas.law import alone
 from discretization.staging.grid import Grid
 from discretization.staging.stages import NOT_AT_ALL, SUDDENLY, Stage, Staging, reading_visits
 
@@ -158,7 +158,7 @@ class DiscreteModel:
         with suppress(Exception):  # floats are no indices; a real fault shows again in the run
             x = self.start.one(context)
             for n in range(4):
-                x = self.move(x, context.but(t=n, law=Law(real, x[:, None], np.ones(1))))
+                x = self.move(x, alone(x, context.but(t=n)))
                 if (x != np.rint(x)).any():
                     return real
         return space

@@ -8,6 +8,7 @@ import numpy as np
 from discretization.continuous.step import Step
 from discretization.discrete.discretized import Discretized, Enlarged
 from discretization.formulas.context import Context, StateSpace, Value
+from discretization.formulas.functions import roles_taking
 
 
 class Segments(Discretized):
@@ -17,7 +18,7 @@ class Segments(Discretized):
         self, step: Step, dt: float, t_start: float, params: Mapping[str, Any], substeps: int
     ) -> None:
         super().__init__(step, dt, t_start, params)
-        if any(function.takes("law") for function in self.functions):
+        if roles_taking("law", self.functions):
             raise ValueError("a model that takes `law` needs it at every step: use substeps=1")
         self.substeps, self.names, self.two_ended, self.log_density = substeps, None, False, None
         self.start = self.start.restated(self._draw_first, self._first_segment)

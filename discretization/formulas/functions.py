@@ -193,6 +193,11 @@ def real_array(value: Any, rule: str) -> np.ndarray:
     return array.astype(np.float64)
 
 
+def roles_taking(name: str, functions: Iterable[ModelFunction]) -> list[str]:
+    """What the user calls those of the functions that take this argument."""
+    return [function.role for function in functions if function.takes(name)]
+
+
 def parameter_values(
     functions: Iterable[ModelFunction], params: Mapping[str, Any], inputs: Collection[str] = ()
 ) -> dict[str, Any]:

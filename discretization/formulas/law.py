@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from discretization.formulas.context import StateSpace
+from discretization.formulas.context import Context, StateSpace
 
 MOST_VERSIONS = 32  # of one function in a step; with more, it must differ from particle to particle
 CAPTURED_STATE = (
@@ -48,3 +48,8 @@ def _captured(value: Any, depth: int = 3) -> Any:
     if isinstance(value, float | int | complex | np.generic | np.ndarray | list | tuple):
         return repr(value.tolist() if isinstance(value, np.ndarray) else value)
     return id(value)
+
+
+def alone(x: np.ndarray, context: Context) -> Context:
+    """The plain context in which this state is the whole population."""
+    return context.but(law=Law(context.space, x[:, None], np.ones(1)))

@@ -14,7 +14,7 @@ import numpy as np
 from discretization.formulas.context import Context, Field, StateSpace, Value
 from discretization.formulas.functions import ModelFunction, real_array
 from discretization.formulas.initial import Initial
-from discretization.formulas.law import Law
+from discretization.formulas.law import alone
 
 # The log-weight of each jump, given the state and what each jump would add to it.
 Tilt = Callable[[Value, Callable[[], Value], Context], Value]
@@ -55,9 +55,7 @@ class Jumps:
         if changes.constant is not None:
             return not (changes.constant % 1).any()
         x = initial.one(context)
-        return not (
-            changes(x, context.but(law=Law(context.space, x[:, None], np.ones(1)))) % 1
-        ).any()
+        return not (changes(x, alone(x, context)) % 1).any()
 
 
 class Rates(ModelFunction):

@@ -8,6 +8,7 @@ import numpy as np
 from discretization.continuous.records import Dynamics, Observed
 from discretization.continuous.step import Step
 from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.functions import roles_taking
 from discretization.jumps.reactions import guided
 from discretization.jumps.walk import Alarm, AtJump, Walk, Walked
 from discretization.schemes import Scheme
@@ -63,7 +64,7 @@ class JumpStep(_Jumping):
     @property
     def order(self) -> float:
         """There is no error in dt, unless `law` is frozen for the length of a step."""
-        return 1 if any(f.takes("law") for f in self.dynamics.functions) else np.inf
+        return 1 if roles_taking("law", self.dynamics.functions) else np.inf
 
     def walked(
         self,

@@ -12,10 +12,11 @@ import numpy as np
 
 from discretization.continuous.records import Held, Observed
 from discretization.continuous.step import Step
-from discretization.formulas.context import Context, StateSpace, Value
+from discretization.formulas.context import Context, Field, StateSpace, Value
 from discretization.formulas.functions import ModelFunction
 from discretization.formulas.initial import Initial
 from discretization.staging.grid import Grid
+from discretization.staging.schedule import Schedule
 
 # How a stage changes the weights, which decides how soon they are inspected.
 NOT_AT_ALL, SILENTLY, GRADUALLY, SUDDENLY = range(4)
@@ -62,6 +63,14 @@ class Staging:
     counts_steps: bool = False  # whether `t` is the integer n
     potentials_given: float = np.inf  # for how many steps G_n is defined
     step: Step | None = None  # behind `move`, for a model in continuous time
+
+    @property
+    def log_guide(self) -> Field | None:
+        return self.step.dynamics.log_guide if self.step else None
+
+    def shared_rows(self, steps: np.ndarray) -> np.ndarray:
+        """The clock and the held values at each of these steps, as kernels read them."""
+        return Schedule(self.grid, list(self.held.values()), ()).shared_rows(steps)
 
 
 def reading_visits(observed: Iterable[Observed], grid: Grid) -> tuple[list[Visits], list[Visits]]:

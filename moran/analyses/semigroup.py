@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from discretization import ModelError
-from discretization.formulas.functions import ModelFunction, real_array
+from discretization.formulas.functions import ModelFunction, real_array, roles_taking
 from discretization.formulas.initial import Initial
 from moran.analyses.common.execution import execute
 from moran.analyses.common.flow import Flow
@@ -71,7 +71,7 @@ def _semigroup(
         raise ValueError(f"this model's states are whole numbers, but x is {points.tolist()}")
     if (count := staging.initial.n_states) and not ((points >= 0) & (points < count)).all():
         raise ValueError(f"x must hold states from 0 to {count - 1}, but is {points.tolist()}")
-    if mean_field := [g.role for g in staging.functions if g.takes("law")]:
+    if mean_field := roles_taking("law", staging.functions):
         raise ValueError(
             f"{mean_field[0]} takes `law`, so the model has no semigroup; use simulate"
         )

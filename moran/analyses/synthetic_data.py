@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from discretization.continuous.records import Observed, listed
+from discretization.formulas.functions import roles_taking
 from discretization.formulas.path_sums import Term
 from discretization.jumps.steps import JumpStep
 from discretization.staging.stages import Staging
@@ -74,7 +75,7 @@ def _draw(
     seed: np.random.SeedSequence,
 ) -> Outcome:
     staging = problem.staging(settings, [f for each in syntheses.values() for f in each.functions])
-    if staging.weigh or staging.move.weighs or any(f.takes("law") for f in staging.functions):
+    if staging.weigh or staging.move.weighs or roles_taking("law", staging.functions):
         raise ValueError(
             "process must be one that a single path can follow: without a potential, and without "
             "`law`"

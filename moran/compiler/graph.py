@@ -319,13 +319,18 @@ def _order(roots: Iterable[Node], known: Callable[[Node], bool] | None) -> list[
     return order
 
 
+def value_args(node: Node) -> Nodes:
+    """The arguments that decide a node's value: a check's condition does not."""
+    return node.args[:1] if node.op == "check" else node.args
+
+
 @reused
 def reads(roots: Nodes, wanted: Node, skipping: str = "") -> bool:
     """Whether the roots' values use a node, other than in checks or in the operation `skipping`."""
     needed = set(roots)
     for node in reversed(in_order(roots)):
         if node in needed and node.op != skipping:
-            needed.update(node.args[:1] if node.op == "check" else node.args)
+            needed.update(value_args(node))
     return wanted in needed
 
 

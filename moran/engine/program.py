@@ -14,14 +14,16 @@ from typing import Any, Literal
 import numpy as np
 
 from discretization.formulas.context import Field, Value
+from discretization.formulas.functions import roles_taking
 from discretization.formulas.path_sums import PARTNERS, Predecessor, Term, backward_average
 from discretization.staging.detours import Steered
 from discretization.staging.schedule import AVERAGE, PREVIEW, REPORT, Item, Schedule
 from discretization.staging.stages import NOT_AT_ALL, SILENTLY, SUDDENLY, Stage, Staging, Visits
 from moran.compiler.graph import ZERO, Node, input_node, reads, substitute
 from moran.compiler.kernel import Noise, Update, compile_update
-from moran.compiler.staging.context import TracedContext, shaped
+from moran.compiler.staging.context import TracedContext
 from moran.compiler.staging.tracer import Formula, Tracer, inputs
+from moran.compiler.tracing import shaped
 from moran.engine.operation import Operation, Split
 
 Moment = Literal["predicted", "filtered", "updated"]  # before the readings, after them, after G_n
@@ -83,7 +85,7 @@ class Program:
             self.enter = self._add(kill_outside, Stage(step, SUDDENLY))
         # A guided population follows exp(u) times the law, so reports take u out of the weights.
         self.guide = self.unguide = None
-        if (u := step and step.dynamics.log_guide) and not outputs.guided:
+        if (u := staging.log_guide) and not outputs.guided:
             self.guide = self._add(lambda x, context: ({}, u(x, context)), Stage(u, SILENTLY))
             self.unguide = self._add(lambda x, context: ({}, -u(x, context)), Stage(u, SILENTLY))
         own_move = partial(self._move_with_sums, staging.move, staging.log_density)
@@ -108,7 +110,7 @@ class Program:
         self.plain = tracer.plain
         if compile and self.plain:
             raise ValueError(f"compile=True, but {self.why_plain()}")
-        self.takes_law = any(function.takes("law") for function in staging.functions)
+        self.takes_law = bool(roles_taking("law", staging.functions))
         self.freeze = None  # where the population is set aside, for plain functions that take `law`
         if self.takes_law and any(op.kernel is None for op in self.operations):
             self.freeze = len(self.operations)

@@ -12,8 +12,7 @@ from discretization.formulas.context import Value
 from moran.compiler.graph import Node, fma, select
 from moran.compiler.maths import coefficients, floats
 from moran.compiler.maths.exponential import LOG2_E, LOG_2, ROOT_HALF_BITS
-from moran.compiler.staging.context import real_nodes, shaped
-from moran.compiler.tracing import is_traced
+from moran.compiler.tracing import is_traced, real_nodes, shaped
 
 NEGLIGIBLE = 60.0  # halvings of a chance, after which one less it is 1
 # 2^-r = 1 - r P(r), and 2 atanh(s) = s P(s^2)

@@ -6,8 +6,8 @@ from discretization.formulas import gaussian
 from discretization.formulas.context import Context, Field, Value
 from moran.compiler.derivatives import forward
 from moran.compiler.graph import ZERO, Node, substitute, symbol
-from moran.compiler.staging.context import real_nodes, shaped
 from moran.compiler.staging.derived import derived
+from moran.compiler.tracing import real_nodes, shaped
 
 Column = dict[int, Node]  # the entries that are not zero, by row
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from discretization.formulas.context import Value
-from moran.compiler.graph import Node
+from moran.compiler.graph import Node, value_args
 from moran.compiler.tracing import unwrap
 from moran.io.series import Series
 
@@ -44,5 +44,5 @@ def _reads(root: Node, leaves: set[Node]) -> set[Node]:
         if (node := waiting.pop()) not in seen:
             seen.add(node)
             if node not in leaves:
-                waiting += node.args[:1] if node.op == "check" else node.args
+                waiting += value_args(node)
     return seen & leaves

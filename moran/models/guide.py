@@ -19,11 +19,11 @@ import numpy as np
 from discretization.continuous.records import Dynamics, Trial
 from discretization.formulas import gaussian
 from discretization.formulas.context import Context, Field, Value
-from discretization.formulas.functions import ModelFunction
+from discretization.formulas.functions import ModelFunction, roles_taking
 from moran.compiler.derivatives import gradient, value_and_gradient
 from moran.compiler.graph import ZERO
-from moran.compiler.staging.context import real_nodes
 from moran.compiler.staging.derived import derived, sketch
+from moran.compiler.tracing import real_nodes
 from moran.models.calculus import Point, dot, sparse_columns, total
 from moran.models.poles import vanishing
 from moran.models.smoothness import has_kinks, moving
@@ -40,7 +40,7 @@ def with_guide(dynamics: Dynamics, log_guide: Any) -> Dynamics:
         return dynamics
     if dynamics.reactions is not None and guide.takes("t"):
         raise ValueError("the log_guide of a process with jumps cannot take `t`")
-    if takers := [function.role for function in dynamics.functions if function.takes("law")]:
+    if takers := roles_taking("law", dynamics.functions):
         raise ValueError(
             f"log_guide cannot be used when {takers[0]} takes `law`: a guided population follows "
             "another law"
@@ -54,7 +54,7 @@ def _review(guide: ModelFunction, dynamics: Dynamics, trial: Trial) -> Dynamics:
         raise ValueError(f"log_guide cannot take the input `{varying[0]}`; it may take `t`")
     if trial.resets:
         raise ValueError("log_guide cannot be used with readings that reset the state")
-    if dynamics.reactions is not None and dynamics.reactions.alone:
+    if dynamics.only_jumps:
         return replace(dynamics, log_guide=partial(_if_inside, dynamics.domain, guide))
     x, context = sketch(trial)
     u = real_nodes(guide(x, context))

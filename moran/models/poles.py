@@ -10,11 +10,12 @@ import numpy as np
 
 from discretization.continuous.records import Dynamics, Trial
 from discretization.formulas.context import Value
+from discretization.formulas.functions import roles_taking
 from moran.compiler.derivatives import NotDifferentiable, gradient
 from moran.compiler.graph import Node, input_node, substitute
 from moran.compiler.interpreter import evaluate
-from moran.compiler.staging.context import real_nodes
 from moran.compiler.staging.derived import sketch, values_of
+from moran.compiler.tracing import real_nodes
 from moran.models.smoothness import is_square, moving
 from moran.warnings import ReliabilityWarning
 
@@ -64,9 +65,7 @@ def _sign(node: Node, signs: list[int]) -> int:
 
 def review_poles(dynamics: Dynamics, trial: Trial) -> Dynamics:
     """Cap a potential that can fall to -inf. Without a guide, say that it does."""
-    mean_field = any(function.takes("law") for function in dynamics.functions)
-    only_jumps = dynamics.reactions is not None and dynamics.reactions.alone
-    if dynamics.potential is None or only_jumps or mean_field:
+    if dynamics.potential is None or dynamics.only_jumps or roles_taking("law", dynamics.functions):
         return dynamics
     x, context = sketch(trial)
     (potential,) = real_nodes(dynamics.potential(x, context))

@@ -13,7 +13,8 @@ from discretization.formulas.initial import Initial
 from discretization.jumps.chain import Chain
 from discretization.jumps.reactions import Jumps, Rates, Reactions, Source
 from moran.compiler.graph import reads, symbol
-from moran.compiler.staging.context import TracedContext, real_nodes, shaped
+from moran.compiler.staging.context import TracedContext
+from moran.compiler.tracing import real_nodes, shaped
 
 
 def reads_time(f: Field, x: Value, context: Context) -> bool | None:

@@ -4,18 +4,14 @@ from dataclasses import replace
 
 from discretization.continuous.records import Dynamics, Trial
 from discretization.formulas.context import Value
-from moran.compiler.graph import Node, in_order
-from moran.compiler.staging.context import real_nodes
+from discretization.formulas.functions import roles_taking
+from moran.compiler.graph import Node, in_order, value_args
 from moran.compiler.staging.derived import sketch
+from moran.compiler.tracing import real_nodes
 
 # Operations with a kink or a step. Every comparison leads to one.
 BENDS = frozenset({"absolute", "copysign", "less", "less_equal", "arctan2", "call", "loop"})
 STEPS = frozenset({"floor", "ceil", "trunc", "rint", "floor_divide", "fmod", "remainder", "lookup"})
-
-
-def operands(node: Node) -> tuple[Node, ...]:
-    """The arguments that decide a node's value: a check's condition does not."""
-    return node.args[:1] if node.op == "check" else node.args
 
 
 def moving(roots: list[Node], x: Value) -> list[Node]:
@@ -24,9 +20,9 @@ def moving(roots: list[Node], x: Value) -> list[Node]:
     order = in_order(roots, found.__contains__)
     for node in reversed(order):
         if node in needed:
-            needed.update(operands(node))
+            needed.update(value_args(node))
     for node in order:
-        if not found.isdisjoint(operands(node)):
+        if not found.isdisjoint(value_args(node)):
             found.add(node)
     return [node for node in (*real_nodes(x), *order) if node in found and node in needed]
 
@@ -45,7 +41,7 @@ def has_kinks(nodes: list[Node]) -> bool:
 
 def review_noise(dynamics: Dynamics, trial: Trial) -> Dynamics:
     """Notice a noise that is given as a function, but of parameters or time alone."""
-    if dynamics.additive or any(function.takes("law") for function in dynamics.functions):
+    if dynamics.additive or roles_taking("law", dynamics.functions):
         return dynamics
     x, context = sketch(trial)
     return replace(dynamics, additive=not moving(real_nodes(dynamics.noise(x, context)), x))

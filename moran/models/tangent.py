@@ -19,8 +19,8 @@ from discretization.continuous.records import Dynamics
 from discretization.formulas.context import Context, Value
 from moran.compiler.derivatives import jacobian, jvp
 from moran.compiler.graph import ZERO
-from moran.compiler.staging.context import real_nodes, shaped
 from moran.compiler.staging.derived import derived, first_state, sketch
+from moran.compiler.tracing import real_nodes, shaped
 from moran.models.calculus import dot, sparse_columns, total
 from moran.models.extension import Base, as_matrix, joined, with_silent_row
 from moran.models.smoothness import moving

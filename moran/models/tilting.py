@@ -17,9 +17,9 @@ import numpy as np
 from discretization.continuous.records import Dynamics
 from discretization.formulas import gaussian
 from discretization.formulas.context import Context, Field, Value
-from discretization.formulas.functions import ModelFunction
-from moran.compiler.staging.context import real_nodes
+from discretization.formulas.functions import ModelFunction, roles_taking
 from moran.compiler.staging.derived import derived
+from moran.compiler.tracing import real_nodes
 from moran.models.calculus import Point, dot, sparse_columns, total
 from moran.models.extension import Base, as_matrix, joined, with_silent_row
 from moran.models.reactions import with_tilt
@@ -53,7 +53,7 @@ class Additive:
         elif self.counts:
             self._g = ModelFunction("current", current, "state")
             functions += (self._g,)
-        if takers := [function.role for function in functions if function.takes("law")]:
+        if takers := roles_taking("law", functions):
             role = takers[0].replace("tilt", "current")
             raise ValueError(f"{role} takes `law`, but must be a function of one path alone")
         self._base = Base.of(replace(process, functions=functions), params)

@@ -19,9 +19,8 @@ from discretization.formulas.context import Context, Field, Value
 from discretization.formulas.functions import ModelFunction, Vectorized
 from moran.compiler.derivatives import NotDifferentiable, gradient
 from moran.compiler.graph import ZERO, Node, apply, select
-from moran.compiler.staging.context import real_nodes
 from moran.compiler.staging.derived import derived, first_state, sketch
-from moran.compiler.tracing import as_mask, is_traced, wrap
+from moran.compiler.tracing import as_mask, is_traced, real_nodes, wrap
 from moran.models.bridge import quick_log_none_of
 from moran.models.calculus import Column, Point, dot, sparse_columns, total
 from moran.models.levels import levels

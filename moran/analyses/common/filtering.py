@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from discretization.continuous.records import paired
-from discretization.formulas.functions import ModelFunction
+from discretization.formulas.functions import ModelFunction, roles_taking
 from discretization.staging.grid import distinct
 from discretization.staging.stages import Staging
 from moran.analyses.common.problem import (
@@ -90,13 +90,12 @@ class Filtering:
     ) -> Staging:
         """With its particles steered, if need be; see `steered` for the last two arguments."""
         staging, rule = self.problem.staging(settings, functions), settings.selection
-        for function in staging.functions:
-            if function.takes("law"):
-                raise ValueError(
-                    f"{function.role} takes `law`, which a filter cannot supply: its particles "
-                    "follow the law given the data, not the law of the signal. Compute the mean "
-                    "field with simulate, and pass it in `inputs`."
-                )
+        if takers := roles_taking("law", staging.functions):
+            raise ValueError(
+                f"{takers[0]} takes `law`, which a filter cannot supply: its particles "
+                "follow the law given the data, not the law of the signal. Compute the mean "
+                "field with simulate, and pass it in `inputs`."
+            )
         if isinstance(rule, Moran) and rule.epsilon:  # looking ahead would break epsilon G <= 1
             return staging
         records = gaussian_records(self.problem.observed)

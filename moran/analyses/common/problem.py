@@ -9,7 +9,7 @@ import numpy as np
 from discretization import DiscreteModel, discretize
 from discretization.continuous.records import Held, Observed, is_stated
 from discretization.discrete.model import Occasion
-from discretization.formulas.functions import ModelFunction
+from discretization.formulas.functions import ModelFunction, roles_taking
 from discretization.formulas.initial import Initial
 from discretization.jumps.pace import PacedGrid
 from discretization.staging.grid import distinct, rounding_at
@@ -35,8 +35,7 @@ def is_exact(model: Any) -> bool:
     if isinstance(model, DiscreteModel):
         return False
     dynamics = model.lower()
-    alone = dynamics.reactions is not None and dynamics.reactions.alone
-    return alone and not any(function.takes("law") for function in dynamics.functions)
+    return dynamics.only_jumps and not roles_taking("law", dynamics.functions)
 
 
 def component_names(model: Any) -> tuple[str, ...] | None:
@@ -74,8 +73,8 @@ class Problem:
         elif is_exact(self.model):
             staging = self._exactly(occasion, settings)
         elif settings.dt is None:
-            jumps = self.model.lower().reactions
-            what = "a jump process that takes `law`" if jumps and jumps.alone else "a diffusion"
+            jumps = self.model.lower().only_jumps
+            what = "a jump process that takes `law`" if jumps else "a diffusion"
             raise ValueError(f"{what} needs a time step: pass dt, such as dt=0.01")
         else:
             staging = self._in_steps_of(settings.dt, occasion, settings)

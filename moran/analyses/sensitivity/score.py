@@ -16,13 +16,13 @@ from discretization.continuous.records import Trial
 from discretization.continuous.step import Step
 from discretization.formulas import gaussian
 from discretization.formulas.context import Context, Field, Value
-from discretization.formulas.functions import ModelFunction
+from discretization.formulas.functions import ModelFunction, roles_taking
 from discretization.formulas.path_sums import Term
 from discretization.jumps.steps import JumpStep
 from discretization.staging.stages import Staging
 from moran.compiler.derivatives import jvp
-from moran.compiler.staging.context import real_nodes
 from moran.compiler.staging.derived import first_state, sketch
+from moran.compiler.tracing import real_nodes
 from moran.models.smoothness import has_kinks, moving
 
 WEIGHING_ROLES = frozenset({"potential", "log_potential", "initial"})  # the start leaves no slope
@@ -38,7 +38,7 @@ def functions_of(model: Any) -> Sequence[ModelFunction]:
 
 def scores(model: Any, staging: Staging, names: Sequence[str]) -> dict[str, Term]:
     """The terms of the score, for each of these parameters that has one."""
-    if any(function.takes("law") for function in staging.functions):
+    if roles_taking("law", staging.functions):
         return {}
     terms = {score_name(name): _score(model, staging, name) for name in names}
     return {name: term for name, term in terms.items() if term}

@@ -13,7 +13,6 @@ import numpy as np
 
 from discretization.formulas.context import Context, Value
 from discretization.formulas.law import Law
-from discretization.staging.schedule import Schedule
 from moran.compiler.graph import Node, select
 from moran.compiler.interpreter import evaluate
 from moran.compiler.kernel import LANES
@@ -60,13 +59,12 @@ class BackwardStep:
         program.plain |= tracer.plain
         if compile and program.plain:
             raise ValueError(f"compile=True, but {program.why_plain()}")
-        self.clock = Schedule(self.staging.grid, list(self.staging.held.values()), ()).shared_rows
 
     def _gain(self, following: Value, context: Context) -> tuple[dict[int, Value], Value]:
         staging, x = self.staging, inputs("state", len(following), (len(following),))
         gain = staging.log_density(x, following, context)
         # Reports take a guide out of the weights, but the density is that of the guided move.
-        if guide := staging.step and staging.step.dynamics.log_guide:
+        if guide := staging.log_guide:
             gain = gain + guide(x, context)
         if staging.weigh and not self.resets:
             gain = gain + staging.weigh.apply(x, context)[1]
@@ -78,7 +76,7 @@ class BackwardStep:
     ) -> None:
         """For each step after the row `first_row`. `shifts` and `chances` start at that row."""
         n, count, kernel = chances.shape[2], len(chances) - 1, self.code.kernel
-        rows = self.clock(history.first + first_row + np.arange(count))
+        rows = self.staging.shared_rows(history.first + first_row + np.arange(count))
         parameters = np.zeros((count, len(self.code.parameters) + len(self.law.features)))
         parameters[:, : len(self.code.parameters)] = self.code.parameters
         left, log_weights = history.left[:, first_row:], history.log_weights[first_row:]

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from discretization.formulas.context import Context
-from discretization.staging.schedule import Schedule
 from discretization.staging.stages import Staging
 from moran.compiler.kernel import LANES
 from moran.estimators.steering.advice import MOST_LEGS
@@ -35,7 +34,6 @@ def plan(
 ) -> Plan:
     """Start from `memento`. If `opens`, the first state can be drawn afresh."""
     grid, size = staging.grid, staging.space.size
-    schedule = Schedule(grid, list(staging.held.values()), ())
     steps, kernels, data = _merged(staging, records)
     ends, resets = np.append(np.unique(steps), grid.n_steps), _resets(staging)
     longest = BATCH // (size + 3) ** 2
@@ -56,7 +54,7 @@ def plan(
         firsts = np.append(firsts[-1 - again :], np.searchsorted(steps, new, "right"))
         alerts = np.append(alerts[-1 - again :], np.zeros_like(new))
         start, count, own = bounds[0], bounds[-1] - bounds[0], slice(firsts[0], firsts[-1])
-        rows = schedule.shared_rows(np.arange(start, start + count + 1))
+        rows = staging.shared_rows(np.arange(start, start + count + 1))
         reading_rows = np.column_stack([rows[steps[own] - start], data[own]])
         work = Work(
             **space,

@@ -40,14 +40,12 @@ def start_of(staging: Staging, probes: Probes) -> tuple[np.ndarray, Field | None
 def _from_formula(
     staging: Staging, update: Update, parameters: np.ndarray
 ) -> tuple[np.ndarray, Field | None]:
-    rng, start = np.random.default_rng(0), np.zeros(1, int)
-    t, dt = staging.grid.clock(start)
-    held = (table.at(t + staging.grid.rounding) for table in staging.held.values())
+    rng = np.random.default_rng(0)
     sources = {
         "state": staging.initial.draw(rng, SAMPLE, staging.space),
         "normal": _standard_sample(update.noise.normal),
         "word": rng.bit_generator.random_raw((update.noise.word, SAMPLE)),
-        "row": np.column_stack([t, dt, *held])[0],
+        "row": staging.shared_rows(np.zeros(1, int))[0],
         "parameter": parameters,
     }
     roots = [update.rows.get(k, input_node("state", k)) for k in range(staging.space.size)]

@@ -34,7 +34,7 @@ from moran.compiler.graph import (
     select,
     substitute,
 )
-from moran.compiler.staging.context import real_nodes, shaped
+from moran.compiler.tracing import real_nodes, shaped
 from moran.estimators.steering.aims import MEDIAN_WORD, Aims
 from moran.estimators.steering.probes import unchecked
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from discretization.formulas.context import Context, Field, Value
+from discretization.formulas.functions import roles_taking
 from discretization.formulas.path_sums import Term
 from discretization.jumps.pace import PacedGrid
 from discretization.staging.grid import Grid
@@ -40,7 +41,7 @@ def prepare(question: Question, staging: Staging, settings: Settings) -> Program
         )
     program = Program(staging, _outputs(question, staging), settings.compile, TIMELINE.describe)
     if program.depends_on_time or _plainly_depends_on_time(program, settings):
-        takers = ", ".join(f.role for f in staging.functions if f.takes("t")) or "the model"
+        takers = ", ".join(roles_taking("t", staging.functions)) or "the model"
         raise ValueError(
             f"{question.subject} needs a model that does not depend on time, but {takers} "
             "depends on `t`. Use simulate() to follow log_z over time."
@@ -69,7 +70,7 @@ def _outputs(question: Question, staging: Staging) -> Outputs:
 
     integrals = {name: integral(name, f) for name, f in question.integrate.items()}
     observe = dict(question.observe)
-    if observe and (guide := staging.step and staging.step.dynamics.log_guide):
+    if observe and (guide := staging.log_guide):
         # The guide stays in the weights, for the sake of log Z, so averages are ratios.
         def unguided(f: Field) -> Field:
             return lambda x, context: f(x, context) * np.exp(-guide(x, context))
@@ -85,9 +86,7 @@ def _one(x: Value, context: Context) -> float:
 def _plainly_depends_on_time(program: Program, settings: Settings) -> bool:
     """A function that is not traced shows nothing of itself, so it is tried at many times."""
     staging = program.staging
-    if all(op.kernel for op in program.operations):
-        return False
-    if not any(function.takes("t") for function in staging.functions):
+    if program.compiled or not roles_taking("t", staging.functions):
         return False
     tracer = Tracer(staging, settings.compile is not False, TIMELINE.describe)
     if program.start is not None:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from discretization.continuous.records import Dynamics
-from discretization.formulas.functions import real_array
+from discretization.formulas.functions import real_array, roles_taking
 from moran.analyses.common.long_run import Estimate, LongRun, Question, Target, long_run
 from moran.analyses.common.outcome import Outcome, branch, merged_choices
 from moran.analyses.common.settings import Settings
@@ -18,7 +18,7 @@ from moran.models.feynman_kac import check_process
 def bare_process(call: str, process: Any, settings: Settings) -> Dynamics:
     check_process(process)
     dynamics = process.lower()
-    if takers := [function.role for function in dynamics.functions if function.takes("law")]:
+    if takers := roles_taking("law", dynamics.functions):
         raise ValueError(f"{call} needs a Markov process, but {takers[0]} takes `law`")
     if settings.inputs is not None:
         raise ValueError(f"{call} needs a model that does not depend on time, so give no inputs")

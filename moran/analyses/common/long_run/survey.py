@@ -9,6 +9,7 @@ from itertools import count
 import numpy as np
 
 from discretization import DiscreteModel
+from discretization.formulas.functions import roles_taking
 from discretization.jumps.pace import PacedGrid
 from discretization.staging.stages import Staging
 from moran.analyses.common.long_run.measurement import Measurement, measure
@@ -35,7 +36,7 @@ def _with_choices(question: Question, settings: Settings) -> Settings:
     if isinstance(question.model, DiscreteModel) or is_exact(question.model):
         return settings
     functions = question.model.lower().functions
-    if "scheme" not in settings.given and not any(f.takes("law") for f in functions):
+    if "scheme" not in settings.given and not roles_taking("law", functions):
         settings = replace(settings, scheme="weak2")
     return replace(settings, dt=settings.dt or 1.0)
 
@@ -63,7 +64,7 @@ class Survey:
         grid = self.program.staging.grid
         paced = grid.pace.interval if isinstance(grid, PacedGrid) else np.inf
         self.unit = paced if paced < np.inf else 1.0
-        self.is_plain = not all(operation.kernel for operation in self.program.operations)
+        self.is_plain = not program.compiled
         self.size_is_fixed = "n_particles" in settings.given
         self.pilot_size = PLAIN_PILOT_PARTICLES if self.is_plain else PILOT_PARTICLES
         self.work, self.seconds, self.has_answer = 0.0, 0.0, False
