@@ -1,5 +1,6 @@
 """Checks of users' numbers and arrays, whose errors name the argument, the rule and the value."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,32 @@ def check_whole_number(name: str, value: Any, *, least: int) -> None:
     """Refuse anything but an integer of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}")
+
+
+def positive_number(name: str, value: Any, *, may_be_infinite: bool = False) -> float:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
+    if not (0 < number < np.inf or (may_be_infinite and number == np.inf)):
+        kind = "positive" if may_be_infinite else "positive, finite"
+        raise ValueError(f"{name} must be a {kind} number, but is {value!r}")
+    return number
+
+
+def dict_by_name(name: str, value: Any, example: str) -> dict[str, Any]:
+    """A copy of anything that has text for keys, such as a dict or a pandas Series."""
+    if not hasattr(value, "keys") or not all(isinstance(key, str) for key in value.keys()):  # noqa: SIM118
+        raise TypeError(f"{name} must be a dict by name, such as {example}, but is {value!r}")
+    return dict(value)
+
+
+def real_array(value: Any, rule: str) -> Array:
+    """A float copy of `value`, which may hold NaN and infinities. `rule` opens any error."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{rule} in a regular array, but got {value!r}") from error
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{rule}, but got {value!r}")
+    return array.astype(np.float64)
 
 
 def finite_array(name: str, value: Any) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from discretization.checks import check_whole_number
+from discretization.checks import check_whole_number, positive_number
 from discretization.continuous.records import StatedModel, StatedObservation, is_stated, paired
 from discretization.discrete.carried import Carried
 from discretization.discrete.discretized import Discretized
@@ -11,7 +11,6 @@ from discretization.discrete.segments import Segments
 from discretization.formulas.functions import parameter_values
 from discretization.jumps.steps import step_for
 from discretization.schemes import scheme_named
-from discretization.staging.grid import checked_step
 
 
 def discretize(
@@ -52,7 +51,7 @@ def discretize(
     dynamics = model.lower()
     pairs = [] if observation is None else paired(observation, data).values()
     observed = tuple(each.with_record(record, t_start, dynamics.names) for each, record in pairs)
-    step, dt = step_for(dynamics, scheme_named(scheme), observed), checked_step(dt)
+    step, dt = step_for(dynamics, scheme_named(scheme), observed), positive_number("dt", dt)
     carries = dynamics.reactions is not None and step.weighs
     if substeps == 1:
         result = (Carried if carries else Discretized)(step, dt, t_start, params or {})

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from discretization.checks import real_array
 from discretization.formulas.context import Context, StateSpace, Value
 
 SPECIAL = ("t", "rng", "law", "following")
@@ -181,16 +182,6 @@ def _from_library(function: Any) -> bool:
     """Such as np.sin or np.linalg.norm, whose other arguments are no parameters of a model."""
     module = getattr(function, "__module__", None) or ""
     return isinstance(function, np.ufunc) or module.partition(".")[0] in LIBRARIES
-
-
-def real_array(value: Any, rule: str) -> np.ndarray:
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{rule} in a regular array, but got {value!r}") from error
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{rule}, but got {value!r}")
-    return array.astype(np.float64)
 
 
 def roles_taking(name: str, functions: Iterable[ModelFunction]) -> list[str]:

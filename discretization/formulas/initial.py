@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from discretization.checks import real_array
 from discretization.formulas.context import Context, Field, StateSpace, Value
-from discretization.formulas.functions import ModelFunction, Vectorized, real_array
+from discretization.formulas.functions import ModelFunction, Vectorized
 
 
 class Initial:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from discretization.checks import real_array
 from discretization.formulas.context import Context, Field, StateSpace, Value
-from discretization.formulas.functions import ModelFunction, real_array
+from discretization.formulas.functions import ModelFunction
 from discretization.formulas.initial import Initial
 from discretization.formulas.law import alone
 

@@ -1,21 +1,12 @@
 """Time grids. Between two stops the steps are equal, and none is longer than dt."""
 
 from collections.abc import Iterable
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from discretization.checks import as_printed
-
 MOST_STEPS = 1e12
 SLACK = 1e-9  # so that 3 * 0.1 is three steps of 0.1, not four
-
-
-def checked_step(dt: object) -> float:
-    if isinstance(dt, bool) or not isinstance(dt, Real) or not 0 < float(dt) < np.inf:
-        raise ValueError(f"dt must be a positive, finite number, but is {dt!r}")
-    return float(as_printed(dt))
 
 
 def rounding_at(t: float) -> float:

@@ -4,13 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Real
 from time import monotonic
 from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
+from discretization.checks import positive_number
 from discretization.continuous.records import listed
 from moran.analyses.common.execution import execute
 from moran.analyses.common.filtering import Filtering
@@ -101,19 +101,13 @@ def fit(
         labels,
         listed(observation),
         Unknowns.of(guess, bounds, settings.params),
-        _positive("atol", atol),
-        _positive("time_limit", time_limit),
+        positive_number("atol", atol),
+        positive_number("time_limit", time_limit, may_be_infinite=True),
     )
     result = execute("fit", partial(_fit, question), settings)
     said = json.loads(result.attrs["warnings"])
     result.attrs["message"] = "\n".join(said) or "the fit converged"
     return result
-
-
-def _positive(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) > 0:
-        raise ValueError(f"{name} must be a number above 0, but is {value!r}")
-    return float(value)
 
 
 def _fit(question: _Question, settings: Settings, seed: np.random.SeedSequence) -> Outcome:

@@ -15,7 +15,7 @@ from moran.analyses.common.new_data import Row, continued_filtering, last_rows
 from moran.analyses.common.outcome import Outcome, Task
 from moran.analyses.common.records import by_record, split_data
 from moran.analyses.common.request import Request
-from moran.analyses.common.resuming import Earlier, state_variable
+from moran.analyses.common.resuming import Earlier, packed_state
 from moran.analyses.common.settings import Options, Settings
 from moran.analyses.common.summaries import summarise
 from moran.analyses.running.replicates import BEFORE
@@ -134,7 +134,7 @@ def _filter(
         "log_likelihood_term_se": ("time", np.sqrt(filtered.term_variance)[rows] * is_new),
     }
     if "state" in request.keep:
-        summary.variables["state"] = state_variable(
+        summary.variables["state"] = packed_state(
             summary.flow,
             timeline,
             log_z=log_z[-1],

@@ -9,7 +9,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from discretization import ModelError
-from discretization.formulas.functions import ModelFunction, real_array, roles_taking
+from discretization.checks import real_array
+from discretization.formulas.functions import ModelFunction, roles_taking
 from discretization.formulas.initial import Initial
 from moran.analyses.common.execution import execute
 from moran.analyses.common.flow import Flow

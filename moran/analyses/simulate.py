@@ -13,7 +13,7 @@ from moran.analyses.common.execution import execute
 from moran.analyses.common.outcome import Outcome
 from moran.analyses.common.problem import Problem, check_model, end_time, output_times, spread_times
 from moran.analyses.common.request import Request
-from moran.analyses.common.resuming import Earlier, state_variable
+from moran.analyses.common.resuming import Earlier, packed_state
 from moran.analyses.common.settings import Options, Settings
 from moran.analyses.common.summaries import suffix_of, summarise
 from moran.estimators.recorders import RECORDED
@@ -98,7 +98,7 @@ def _simulate(
         steps, times = steps[steps > 0], times[steps > 0]
     summary = summarise(staging, problem.timeline, times, steps, request, settings, seed, state)
     if "state" in request.keep:
-        summary.variables["state"] = state_variable(summary.flow, Timeline(0.0))
+        summary.variables["state"] = packed_state(summary.flow, Timeline(0.0))
     masses: dict[str, Any] = {}
     for moment in summary.moments:
         own, name = summary.at(moment).every(summary.rows), f"log_z{suffix_of(moment)}"

@@ -24,8 +24,7 @@ from moran.analyses.smoothing.errors import with_errors
 from moran.analyses.smoothing.job import Job
 from moran.engine.memory import require_memory
 from moran.engine.program import Program
-from moran.estimators.recorders.outline import by_component, state_variable
-from moran.io.results import component_coordinates
+from moran.io.results import by_component, component_coordinates, state_variable
 from moran.io.timeline import Timeline
 from moran.warnings import ReliabilityWarning
 

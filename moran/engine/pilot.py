@@ -33,7 +33,7 @@ SHORTEST = 2.0**-12  # of the time gone by, so that a run gets as far as an expl
 FAULTS = (ArithmeticError, ValueError, LookupError)
 
 
-class Trial(NamedTuple):
+class Outing(NamedTuple):
     states: np.ndarray
     jumps: float  # by the average particle
     log_weights: np.ndarray
@@ -107,11 +107,11 @@ class _Pilot:
         ]
         return min(later, default=np.inf) - self.origin - elapsed
 
-    def trial(self, states: np.ndarray, elapsed: float, length: float, budget: float) -> Trial:
+    def trial(self, states: np.ndarray, elapsed: float, length: float, budget: float) -> Outing:
         work = np.concatenate([states, np.full((2, self.count), float(budget))])
         noise = self.move.draw_noise(self.rng, self.count)
         self.move.apply(work, self._row(elapsed, length), noise, explain=False)
-        return Trial(work[:-2], work[-2].mean(), work[-1])
+        return Outing(work[:-2], work[-2].mean(), work[-1])
 
 
 def _resized(length: float, load: float) -> float:

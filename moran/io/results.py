@@ -1,6 +1,8 @@
-"""The format of results: its version, and the dimensions of a state."""
+"""The format of results: its version, and the dimensions of states and outputs."""
 
 from typing import Any
+
+import numpy as np
 
 from discretization.staging.stages import Staging
 
@@ -22,3 +24,15 @@ def output_layout(staging: Staging, name: str, shape: tuple[int, ...]) -> dict[s
     if shape == staging.space.shape:
         return dict.fromkeys(state_dimensions(staging), staging.space.size)
     return {f"{name}_axis{k}": size for k, size in enumerate(shape)}
+
+
+def by_component(staging: Staging, dims: tuple[str, ...], values: np.ndarray) -> tuple:
+    """A variable whose last axis is over components, which a scalar state drops."""
+    extra = state_dimensions(staging)
+    return (*dims, *extra), values if extra else values[..., 0]
+
+
+def state_variable(staging: Staging, dims: tuple[str, ...], states: np.ndarray) -> tuple:
+    """As `by_component`, in integers where the model counts."""
+    whole = staging.space.integer and not np.isnan(states).any()
+    return by_component(staging, dims, states.astype(np.int64) if whole else states)

@@ -1,1 +1,1 @@
-"""What a user states. Each class checks itself at the door, and lowers to a ground-floor record."""
+"""What a user states. Each class checks itself at the door, and lowers to a plain record."""

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from discretization.checks import real_array
 from discretization.continuous.records import Dynamics
 from discretization.discrete.finite import cumulative_table, draw_index
 from discretization.discrete.matrices import SUM_TOLERANCE, checked_law
 from discretization.formulas.context import Context, Value
-from discretization.formulas.functions import ModelFunction, real_array
+from discretization.formulas.functions import ModelFunction
 from discretization.formulas.initial import Initial
 from discretization.jumps.chain import Chain
 from discretization.jumps.reactions import Reactions

@@ -1,4 +1,4 @@
-"""Rates, changes and tilts as users state them, lowered to the ground floor's jumps."""
+"""Rates, changes and tilts as users state them, lowered to `discretization.jumps`."""
 
 from collections.abc import Callable
 from dataclasses import replace

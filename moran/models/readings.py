@@ -48,7 +48,7 @@ class Readings(Observation):
         draw: Callable[..., Any] | None = None,
         reset: Components = (),
     ) -> None:
-        self.log_density, self.draw, self.reset = log_density, draw, reset
+        self.log_density, self.draw, self.reset = log_density, draw, _components(reset)
         self._density = ModelFunction(
             "log_density", log_density, (), others=1, values="below +inf", caught_later=True
         )
@@ -80,25 +80,21 @@ class Readings(Observation):
         return Synthesis((self._density, *self._draw), self._draw[0], after=self._after(names))
 
     def _after(self, names: tuple[str, ...] | None) -> Field | None:
-        chosen = (
-            [self.reset] if isinstance(self.reset, str | int | np.integer) else list(self.reset)
-        )
-
         def reset(x: Value, context: Context) -> Value:
             known: dict[Any, int] = {k: k for k in range(len(x))}
             known |= {name: k for k, name in enumerate(names or ())}
-            if unknown := [key for key in chosen if key not in known]:
+            if unknown := [key for key in self.reset if key not in known]:
                 raise ValueError(
                     f"reset names {unknown[0]!r}, but the components are {list(known)}"
                 )
-            return np.where(np.isin(range(len(x)), [known[key] for key in chosen]), 0.0, x)
+            return np.where(np.isin(range(len(x)), [known[key] for key in self.reset]), 0.0, x)
 
-        return reset if chosen else None
+        return reset if self.reset else None
 
 
 class GaussianReadings(Readings):
     def __init__(self, sensor: Any, noise: Any, reset: Components) -> None:
-        self.reset = reset
+        self.reset = _components(reset)
         self.sensor, self.noise = ModelFunction("sensor", sensor), ModelFunction("noise", noise)
         if self.noise.constant is not None:
             gaussian.check_level(self.noise.constant)
@@ -137,6 +133,14 @@ class GaussianReadings(Readings):
             return signal + np.reshape(error, np.shape(signal))
 
         return Synthesis((self.sensor, self.noise), reading, after=self._after(names))
+
+
+def _components(reset: Any) -> tuple[str | int, ...]:
+    several = np.iterable(reset) and not isinstance(reset, str)
+    chosen = tuple(reset) if several else (reset,)
+    if not all(isinstance(each, str | int | np.integer) for each in chosen):
+        raise TypeError(f"reset must hold names or numbers of components, but is {reset!r}")
+    return chosen
 
 
 def _not_positive(where: str, noise: np.ndarray) -> str:

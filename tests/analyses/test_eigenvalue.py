@@ -294,7 +294,7 @@ def test_an_unreachable_tolerance_is_refused_with_the_projected_time():
     [
         ({}, "got neither"),
         ({"t_end": 5, "atol": 0.1}, "got both"),
-        ({"atol": 0}, "atol must be a positive number, but is 0"),
+        ({"atol": 0}, "atol must be a positive, finite number, but is 0"),
         ({"rtol": np.nan}, "rtol must be a positive"),
         ({"atol": 0.1, "time_limit": -1}, "time_limit must be a positive"),
         ({"t_end": 0.3, "dt": 0.1}, "at least 8 steps"),

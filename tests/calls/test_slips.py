@@ -114,3 +114,8 @@ def test_an_output_like_the_state_has_its_dimensions_in_every_call():
     flow = moran.simulate(segments, 3, **options)
     limit = moran.eigenvalue(segments, t_end=64, **options)
     assert limit["f"].sizes == limit["f_h_se"].sizes == flow["f"].isel(time=0).sizes
+
+
+def test_reset_is_checked_when_the_readings_are_stated():
+    with pytest.raises(TypeError, match="reset must hold names or numbers"):
+        moran.Readings.gaussian(lambda x: x, 1.0, reset=None)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from discretization.formulas.functions import ModelFunction, real_array
+from discretization.checks import real_array
+from discretization.formulas.functions import ModelFunction
 from discretization.staging.stages import Staging
 from moran.engine.program import Outputs
 

@@ -26,7 +26,7 @@ BYTES = "state_byte"
 State = Mapping[str, Any]
 
 
-def state_variable(flow: Flow, timeline: Timeline, **more: Any) -> xr.Variable:
+def packed_state(flow: Flow, timeline: Timeline, **more: Any) -> xr.Variable:
     """Of a flow that has reached its end. `more` is what its call needs beside."""
     settings, rule = flow.settings, flow.settings.selection
     state = {

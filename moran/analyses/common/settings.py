@@ -13,8 +13,8 @@ from typing import Any, TypedDict
 import numpy as np
 import psutil
 
+from discretization.checks import dict_by_name, positive_number
 from discretization.schemes import scheme_named
-from discretization.staging.grid import checked_step
 from moran.analyses.running.monitor import Monitor
 from moran.selection import Rule, WeightedMoran, rule_from
 
@@ -130,12 +130,6 @@ def _seed(seed: Any) -> int:
     )
 
 
-def _params(params: Any) -> dict[str, Any]:
-    if not hasattr(params, "keys") or not all(isinstance(name, str) for name in params.keys()):  # noqa: SIM118
-        raise TypeError(f"params must be a dict of values by name, but is {params!r}")
-    return dict(params)
-
-
 def _flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True, False or None, but is {value!r}")
@@ -160,11 +154,11 @@ def _checkpoint(path: Any) -> Path:
 
 _CHECKS: dict[str, Any] = {
     "n_particles": lambda n: whole_number("n_particles", n, 1, MOST_PARTICLES),
-    "dt": checked_step,
+    "dt": lambda dt: positive_number("dt", dt),
     "scheme": lambda name: scheme_named(name).name,
     "selection": rule_from,
     "seed": _seed,
-    "params": _params,
+    "params": lambda params: dict_by_name("params", params, '{"theta": 1.0}'),
     "inputs": lambda inputs: inputs,
     "threads": lambda n: whole_number("threads", n, 1),
     "compile": lambda value: _flag("compile", value),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from discretization.checks import dict_by_name
 from moran.estimators.fitting import Box
 from moran.models.sensor import ContinuousSensor
 
@@ -21,8 +22,8 @@ class Unknowns:
 
     @classmethod
     def of(cls, guess: Any, bounds: Any, params: Mapping[str, Any]) -> "Unknowns":
-        guess = _by_name("guess", guess, '{"theta": 1.0}')
-        bounds = _by_name("bounds", {} if bounds is None else bounds, '{"theta": (0, None)}')
+        guess = dict_by_name("guess", guess, '{"theta": 1.0}')
+        bounds = dict_by_name("bounds", {} if bounds is None else bounds, '{"theta": (0, None)}')
         if not 0 < len(guess) <= MOST_UNKNOWNS:
             raise ValueError(
                 f"guess must name from 1 to {MOST_UNKNOWNS} parameters, but names {len(guess)}"
@@ -59,12 +60,6 @@ class Unknowns:
                 "of sum(dY**2) / T."
             )
         return ValueError(message)
-
-
-def _by_name(keyword: str, given: Any, example: str) -> dict[str, Any]:
-    if not hasattr(given, "keys") or not all(isinstance(name, str) for name in given.keys()):  # noqa: SIM118
-        raise TypeError(f"{keyword} must be a dict by name, such as {example}, but is {given!r}")
-    return dict(given)
 
 
 def _number(value: Any) -> float:

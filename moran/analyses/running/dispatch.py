@@ -22,7 +22,7 @@ from moran.analyses.running import checkpoint as checkpoints
 from moran.analyses.running.checkpoint import Checkpoint
 from moran.analyses.running.jobs import Job
 from moran.analyses.running.monitor import ForeignJournalError, Journal, Monitor, Stopped
-from moran.analyses.running.progress import Progress
+from moran.analyses.running.progress import ProgressBar
 
 POLL_SECONDS = 0.1
 NOTES_PER_WRITE = 6  # how often a job on a thread hands over its journal
@@ -41,7 +41,7 @@ class Dispatch:
     ) -> None:
         self.jobs, self.settings, self.checkpoint = jobs, settings, checkpoint
         self._tolerant, self._stopping = tolerant, False
-        self._progress = Progress(call, len(jobs), settings.progress)
+        self._progress = ProgressBar(call, len(jobs), settings.progress)
         self._results: dict[int, Outcome | Exception] = (
             {**checkpoint.outcomes} if checkpoint else {}
         )

@@ -19,7 +19,7 @@ def _has_audience() -> bool:
     return kernel or (sys.stderr is not None and sys.stderr.isatty())
 
 
-class Progress:
+class ProgressBar:
     """`wanted` is True to show the bar at once and anywhere, and False never to show it."""
 
     def __init__(self, call: str, n_jobs: int, wanted: bool | None) -> None:

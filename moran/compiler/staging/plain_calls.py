@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from discretization.checks import real_array
 from discretization.formulas.context import StateSpace, Value
-from discretization.formulas.functions import ModelFunction, Vectorized, real_array
+from discretization.formulas.functions import ModelFunction, Vectorized
 from discretization.formulas.law import Law
 from moran.compiler.graph import Node, items_of, make
 from moran.compiler.tracing import guard, is_traced, real_nodes, shaped, unwrap

@@ -7,10 +7,11 @@ import numpy as np
 from moran.engine.memory import require_memory
 from moran.engine.recording import Batch
 from moran.engine.run import Run
-from moran.estimators.recorders.outline import Arrays, Outline, state_variable
+from moran.estimators.recorders.outline import Arrays, Outline
 from moran.estimators.smoothing.backward import BackwardPass
 from moran.estimators.smoothing.backward_step import BackwardStep
 from moran.estimators.smoothing.steps import steps_by
+from moran.io.results import state_variable
 
 
 class BackwardPaths:

@@ -9,8 +9,9 @@ from moran.engine.memory import require_memory
 from moran.engine.recording import Batch, Slot
 from moran.estimators.ancestry.lineage import Lineage
 from moran.estimators.ancestry.lines import Lines
-from moran.estimators.recorders.outline import Arrays, Outline, state_variable
+from moran.estimators.recorders.outline import Arrays, Outline
 from moran.estimators.recorders.snapshots import Particles
+from moran.io.results import state_variable
 
 JUMP_BYTES = 2 * 16  # a time and two slots, held twice while they are joined
 ROUNDS_TO_JUDGE = 32  # before the pace of jumps so far is taken for that of the whole run

@@ -8,10 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 import xarray as xr
 
-from discretization.staging.stages import Staging
 from moran.engine.program import Moment, Program
 from moran.engine.recording import Recorder
-from moran.io.results import state_dimensions
 from moran.io.timeline import Timeline
 from moran.selection import Rule
 
@@ -48,15 +46,3 @@ class Outline:
             return xr.Variable(dimension, times.astype(np.int64))
         stamps = self.timeline.coordinate(times)
         return xr.Variable(dimension, stamps.values, stamps.attrs)
-
-
-def by_component(staging: Staging, dims: tuple[str, ...], values: np.ndarray) -> tuple:
-    """A variable whose last axis is over components, which a scalar state drops."""
-    extra = state_dimensions(staging)
-    return (*dims, *extra), values if extra else values[..., 0]
-
-
-def state_variable(staging: Staging, dims: tuple[str, ...], states: np.ndarray) -> tuple:
-    """As `by_component`, in integers where the model counts."""
-    whole = staging.space.integer and not np.isnan(states).any()
-    return by_component(staging, dims, states.astype(np.int64) if whole else states)

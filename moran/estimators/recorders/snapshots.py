@@ -8,9 +8,9 @@ import numpy as np
 from moran.engine.memory import require_memory
 from moran.engine.recording import Batch
 from moran.estimators import spread
-from moran.estimators.recorders.outline import Arrays, Outline, by_component, state_variable
+from moran.estimators.recorders.outline import Arrays, Outline
 from moran.estimators.weights import normalised
-from moran.io.results import state_dimensions
+from moran.io.results import by_component, state_dimensions, state_variable
 
 
 class _Snapshots:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from discretization.checks import positive_number
 from discretization.formulas.context import Field
 from discretization.formulas.functions import ModelFunction
 from discretization.formulas.path_sums import Term
@@ -43,11 +43,11 @@ class Target:
                 f"{call}() needs either a tolerance, such as atol=1e-3 or rtol=0.01, or a length "
                 f"of run, t_end; but got {'neither' if t_end is None else 'both'}"
             )
-        limit = _positive("time_limit", time_limit, may_be_infinite=True)
+        limit = positive_number("time_limit", time_limit, may_be_infinite=True)
         if t_end is not None:
             return cls(end_time(t_end, Timeline(0.0)), time_limit=limit)
         given = {"atol": atol, "rtol": rtol}
-        checked = {name: _positive(name, v) for name, v in given.items() if v is not None}
+        checked = {name: positive_number(name, v) for name, v in given.items() if v is not None}
         return cls(time_limit=limit, **checked)
 
     def tolerance(self, size: float) -> float:
@@ -57,13 +57,6 @@ class Target:
         """The keywords that were given, without the time limit, which changes no result."""
         given = {"t_end": self.t_end, "atol": self.atol, "rtol": self.rtol}
         return {name: value for name, value in given.items() if value}
-
-
-def _positive(name: str, value: Any, may_be_infinite: bool = False) -> float:
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
-    if not (0 < number < np.inf or (may_be_infinite and number == np.inf)):
-        raise ValueError(f"{name} must be a positive number, but is {value!r}")
-    return number
 
 
 @dataclass(frozen=True)

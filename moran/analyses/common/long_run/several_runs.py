@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from discretization.checks import real_array
 from discretization.continuous.records import Dynamics
-from discretization.formulas.functions import real_array, roles_taking
+from discretization.formulas.functions import roles_taking
 from moran.analyses.common.long_run import Estimate, LongRun, Question, Target, long_run
 from moran.analyses.common.outcome import Outcome, branch, merged_choices
 from moran.analyses.common.settings import Settings
