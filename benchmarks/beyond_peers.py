@@ -82,7 +82,3 @@ def report() -> str:
         [name, n, *compare(*case, n)] for name, case in cases().items() for n in (1_000, 100_000)
     ]
     return markdown_table(["ns per particle-step", "N", "NumPy", "moran", "ratio"], rows)
-
-
-if __name__ == "__main__":
-    print(report())

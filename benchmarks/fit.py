@@ -5,14 +5,13 @@ for stopping, so it is given a ladder of settings, and credited with the quickes
 """
 
 import json
-import subprocess
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import ROOT, environment, markdown_table
+from benchmarks.harness import ask_peer, markdown_table
 from validation.problems.fitting import (
     CLOSE,
     NILE_GUESSES,
@@ -45,9 +44,7 @@ def with_moran(guesses: Sequence[dict[str, float]], **options: Any) -> Fits:
 def with_pypomp(guesses: Sequence[dict[str, float]], ladder: Sequence[tuple]) -> list[Fits]:
     first, *readings = nile_flows().tolist()
     case = {"first": first, "readings": readings, "guesses": guesses, "settings": ladder}
-    command = [environment("jax"), "-m", "benchmarks.peers.fit_with_pypomp"]
-    output = subprocess.check_output(command, cwd=ROOT, input=json.dumps(case), text=True)
-    return [json.loads(line) for line in output.splitlines()[-len(ladder) :]]
+    return [json.loads(line) for line in ask_peer("jax", "fit_with_pypomp", case)[-len(ladder) :]]
 
 
 def _row(name: str, fits: Fits) -> list[Any]:
@@ -84,7 +81,3 @@ def _verdict(gap: float, ours: list[Any], theirs: list[list[Any]]) -> str:
         f"{row[4] / ours[4]:.1f} times as long as moran's defaults "
         f"({row[5] / ours[5]:.1f} times on a first call)."
     )
-
-
-if __name__ == "__main__":
-    print(report())

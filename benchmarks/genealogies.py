@@ -4,12 +4,11 @@ import subprocess
 import sys
 
 from benchmarks.driver import time_moran
-from benchmarks.harness import ROOT, markdown_table
+from benchmarks.harness import PRINT_PEAK, ROOT, markdown_table
 
-PEAK = """
+RUN = """
 from benchmarks.driver import runner
 runner("volatility", {n}, {steps}, keep="paths")()
-print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024)
 """
 
 
@@ -20,7 +19,7 @@ def report(particle_steps: int = 50_000_000, long_run: int = 100_000) -> str:
             steps = particle_steps // n
             plain, kept = (time_moran(name, n, steps, keep=keep)[0] for keep in (None, "paths"))
             rows.append([name, n, steps, plain, kept, kept / plain])
-    script = PEAK.format(n=10_000, steps=long_run)
+    script = RUN.format(n=10_000, steps=long_run) + PRINT_PEAK
     peak = float(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT))
     header = ["Workload", "N", "Steps", "Summaries", "With paths", "Ratio"]
     return (
@@ -28,7 +27,3 @@ def report(particle_steps: int = 50_000_000, long_run: int = 100_000) -> str:
         f"With 10,000 particles over {long_run:,} steps of the volatility filter, the whole process "
         f"peaks at {peak:,.0f} MiB."
     )
-
-
-if __name__ == "__main__":
-    print(report())

@@ -6,13 +6,16 @@ import platform
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 # Each peer, and the environment that it is installed in.
 PEERS = {"particles": "particles", "cuthbert": "jax", "pypomp": "jax", "jax": "jax"}
+
+# The last line of a script that measures its own peak memory, in MiB.
+PRINT_PEAK = 'print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024)'
 
 
 class Timing(NamedTuple):
@@ -51,6 +54,14 @@ def time_peer(peer: str, workload_name: str, n_particles: int, n_steps: int) -> 
     command = [environment(PEERS[peer]), "-m", "benchmarks.peers", *case]
     output = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
     return Timing(**json.loads(output.splitlines()[-1]))
+
+
+def ask_peer(name: str, module: str, case: Mapping[str, Any]) -> list[str]:
+    """The lines that a module of `peers` prints in the environment `name`, given a case as JSON."""
+    command = [environment(name), "-m", f"benchmarks.peers.{module}"]
+    return subprocess.check_output(
+        command, cwd=ROOT, input=json.dumps(case), text=True
+    ).splitlines()
 
 
 def environment(name: str) -> str:

@@ -90,7 +90,3 @@ def report(scale: float = 1.0) -> str:
     ]
     header = ["Network", "Jumps", "moran, ns a jump", "Numba by hand, ns a jump", "Ratio"]
     return f"{markdown_table(header, rows)}\n\nOne thread of {hardware()}.\n"
-
-
-if __name__ == "__main__":
-    print(report())

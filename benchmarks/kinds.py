@@ -13,6 +13,7 @@ from scipy import stats
 
 import moran
 from benchmarks.jumps import RING_CHANGES, SPECIES, ring
+from benchmarks.workloads import dense_system
 
 DT = 0.02
 Move = Callable[[np.ndarray, np.random.Generator], np.ndarray]  # over a time DT
@@ -78,11 +79,6 @@ def _counts(mean: Callable) -> moran.Readings:
     )
 
 
-def _dense(d: int) -> tuple[np.ndarray, np.ndarray]:
-    coupling, mixing = np.random.default_rng(d).normal(size=(2, d, d)) / d**0.5
-    return 0.5 * (coupling - coupling.T) - np.eye(d), mixing
-
-
 def _branching(x: Any, k: float = 1.0) -> Any:
     if x > 0:
         return -k * x**1.5
@@ -117,7 +113,7 @@ STUDENT = moran.Readings(
     lambda x, y: stats.t.logpdf(y, 4, np.sin(x[0]), 0.4),
     draw=lambda x, rng: np.sin(x[0]) + 0.4 * rng.standard_t(4),
 )
-(A10, B10), (A100, B100) = _dense(10), _dense(100)
+(A10, B10), (A100, B100) = dense_system(10), dense_system(100)
 
 KINDS = {
     "branch, power": Kind(

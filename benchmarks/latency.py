@@ -67,7 +67,3 @@ def report() -> str:
     measure(FIRST)
     rows += [[name, measure(code)] for name, code in CASES.items()]
     return markdown_table(["", "seconds"], rows)
-
-
-if __name__ == "__main__":
-    print(report())

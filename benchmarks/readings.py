@@ -69,7 +69,3 @@ def long_records(lengths: tuple[int, ...] = (10**4, 10**5, 10**6)) -> str:
 
 def report() -> str:
     return f"{sharp()}\n\n{long_records()}"
-
-
-if __name__ == "__main__":
-    print(report())

@@ -1,4 +1,4 @@
-"""What workers, sweeps and resuming cost. Run with `python -m benchmarks.runs`."""
+"""What workers, sweeps and resuming cost."""
 
 import importlib
 import time
@@ -88,7 +88,3 @@ def resumed(n_updates: int = 200) -> str:
 
 def report() -> str:
     return "\n\n".join([workers(), sweep(), resumed()])
-
-
-if __name__ == "__main__":
-    print(report())

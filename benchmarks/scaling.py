@@ -1,14 +1,13 @@
 """How time and memory grow with the particles, the steps and the threads."""
 
 from benchmarks.driver import time_moran
-from benchmarks.harness import markdown_table
+from benchmarks.harness import PRINT_PEAK, markdown_table
 from benchmarks.latency import measure
 
 SIZES = [(100, 1_000_000), (1_000, 100_000), (10_000, 10_000), (100_000, 1_000)]
 SIZES += [(1_000_000, 100), (10_000_000, 10), (10_000_000, 100)]
-PEAK = """
+RUN = """
 small(n_particles={n}, t_end={steps} * 0.1)
-print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024)
 """
 
 
@@ -18,7 +17,7 @@ def report() -> str:
         one, two = (time_moran("kushner", n, steps, threads=k).ns_per_particle_step for k in (1, 2))
         rows.append([f"{n:,}", steps, one, two, one / two])
     peaks = [
-        [f"{n:,}", steps, measure(PEAK.format(n=n, steps=steps))]
+        [f"{n:,}", steps, measure(RUN.format(n=n, steps=steps) + PRINT_PEAK)]
         for n, steps in [(1_000, 1_000), (1_000, 1_000_000), (10_000_000, 100)]
     ]
     return "\n\n".join(
@@ -29,7 +28,3 @@ def report() -> str:
             markdown_table(["N", "steps", "MiB"], peaks),
         ]
     )
-
-
-if __name__ == "__main__":
-    print(report())

@@ -1,7 +1,6 @@
 """Smoothing an AR(1) signal, against the linear-cost smoother of particles at equal error."""
 
 import json
-import subprocess
 import time
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 import moran
-from benchmarks.harness import ROOT, environment, markdown_table
+from benchmarks.harness import ask_peer, markdown_table
 from discretization import exact
 
 CASES = (1000, 1000), (10_000, 100), (10_000, 1000), (100_000, 200)  # particles, and readings
@@ -27,11 +26,7 @@ def _peer(ys: np.ndarray, n: int, runs: int) -> list:
         "n": n,
         "runs": runs,
     }
-    command = [environment("particles"), "-m", "benchmarks.peers.smoother"]
-    done = subprocess.run(
-        command, input=json.dumps(case), cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True
-    )
-    return json.loads(done.stdout.splitlines()[-1])
+    return json.loads(ask_peer("particles", "smoother", case)[-1])
 
 
 def _ours(data: tuple, n: int, runs: int, **options: Any) -> list:
@@ -68,7 +63,3 @@ def report(cases: tuple[tuple[int, int], ...] = CASES) -> str:
         "squared error. Our times include standard errors, which the peer does not give."
         f"\n\n{markdown_table(header, rows)}"
     )
-
-
-if __name__ == "__main__":
-    print(report())

@@ -81,7 +81,3 @@ def report(loosening: float = 1.0) -> str:
         f"variance.\n\nA score gradient costs {costs['k']:.2f} times the value for a parameter of the "
         f"potential, and {costs['theta']:.2f} times for one of the drift."
     )
-
-
-if __name__ == "__main__":
-    print(report())

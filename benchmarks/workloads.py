@@ -68,10 +68,14 @@ def _student(residual: Any, xp: Any, df: float = 4.0, scale: float = 0.3) -> Any
     return constant - (df + 1) / 2 * xp.log1p((residual / scale) ** 2 / df)
 
 
-def _dense(d: int) -> Workload:
-    """A stable linear system in which the drift and the noise both couple all the components."""
+def dense_system(d: int) -> tuple[np.ndarray, np.ndarray]:
+    """The drift and noise of a stable linear system. Both couple all the components."""
     coupling, mixing = np.random.default_rng(d).normal(size=(2, d, d)) / d**0.5
-    matrix = 0.5 * (coupling - coupling.T) - np.eye(d)
+    return 0.5 * (coupling - coupling.T) - np.eye(d), mixing
+
+
+def _dense(d: int) -> Workload:
+    matrix, mixing = dense_system(d)
     return Workload(
         (0.0,) * d, lambda x, xp: matrix @ x, mixing, 10, _first_with_unit_noise, _read_first
     )

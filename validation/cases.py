@@ -19,6 +19,10 @@ HARMONIC = moran.FeynmanKac(OU, lambda x: x**2)
 THREE_STATES = DiscreteModel.from_matrices(
     np.ones(3) / 3, [[0.6, 0.3, 0.1], [0.2, 0.5, 0.3], [0.3, 0.2, 0.5]], [1.0, 0.7, 0.4]
 )
+THREE_STATES_RATE = 0.2620679045
+HARMONIC_RATE = (np.sqrt(3) - 1) / 2
+DISC_RATE = 2.8915929815  # of Brownian motion: half the square of the first zero of J_0
+OU_BETWEEN_WALLS_RATE = 0.7984598320  # in (-1, 1)
 
 
 def three_states(n_steps: int) -> Case:

@@ -9,7 +9,7 @@ import numpy as np
 
 import moran
 from discretization import VacuousBoundWarning, concentration_bound, exact
-from validation.cases import THREE_STATES
+from validation.cases import THREE_STATES, THREE_STATES_RATE
 from validation.findings import Bounded, Finding, Order, problem
 from validation.repeats import average, final_populations, over_seeds, reported
 
@@ -40,7 +40,7 @@ def three_state_flow() -> Iterator[Finding]:
         yield from reported(end, "log_z", np.log(0.0639455585), rule)
         yield from reported(end, "eta", [0.4389943826, 0.3535402364, 0.2074653809], rule)
         top = moran.eigenvalue(THREE_STATES, t_end=500, selection=rule, seed=seed)
-        yield from reported(top, "eigenvalue", 0.2620679045, rule)
+        yield from reported(top, "eigenvalue", THREE_STATES_RATE, rule)
 
 
 @problem(quick=False)

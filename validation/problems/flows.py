@@ -49,7 +49,7 @@ def ornstein_uhlenbeck_eigenvalue() -> Iterator[Finding]:
     coarse = moran.eigenvalue(cases.HARMONIC, t_end=200, dt=0.1, seed=1)
     yield from reported(coarse, "eigenvalue", 0.3848052057, "Euler model")
     fine = moran.eigenvalue(cases.HARMONIC, t_end=60, dt=0.004, seed=2)
-    yield from reported(fine, "eigenvalue", (np.sqrt(3) - 1) / 2, "dt = 0.004", bias=0.001)
+    yield from reported(fine, "eigenvalue", cases.HARMONIC_RATE, "dt = 0.004", bias=0.001)
 
 
 @problem(quick=True)

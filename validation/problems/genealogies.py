@@ -7,17 +7,10 @@ from typing import Any
 import numpy as np
 
 import moran
-from discretization import DiscreteModel, exact
-from validation.findings import Bounded, Estimate, Finding, Order, problem
-
-CHAIN: Any = DiscreteModel.from_matrices(
-    np.ones(3) / 3, [[0.6, 0.3, 0.1], [0.2, 0.5, 0.3], [0.3, 0.2, 0.5]], [1, 0.7, 0.4]
-)
-
-
-def _mean_of(name: str, values: Any, expected: Any) -> Estimate:
-    se = np.std(values, ddof=1) / np.sqrt(len(values))
-    return Estimate(name, float(np.mean(values)), float(se), float(expected))
+from discretization import exact
+from validation.cases import THREE_STATES
+from validation.findings import Bounded, Finding, Order, problem
+from validation.repeats import average
 
 
 @problem(quick=True)
@@ -30,13 +23,13 @@ def four_measures() -> Iterator[Finding]:
     stays = np.zeros((3, 3))
     stays[0, 0] = 1
     on_paths = {
-        "P(X_3 = 0)": exact.smoothed_marginals(CHAIN, 10).eta[3, 0],
-        "visits to 0": exact.path_expectation(CHAIN, 10, [1, 0, 0]),
-        "steps from 0 to 0": exact.path_expectation(CHAIN, 10, pair=stays),
+        "P(X_3 = 0)": exact.smoothed_marginals(THREE_STATES, 10).eta[3, 0],
+        "visits to 0": exact.path_expectation(THREE_STATES, 10, [1, 0, 0]),
+        "steps from 0 to 0": exact.path_expectation(THREE_STATES, 10, pair=stays),
     }
-    slots = exact.mckean_marginal(CHAIN, 3, 4, selection="moran", epsilon=1.0)
+    slots = exact.mckean_marginal(THREE_STATES, 3, 4, selection="moran", epsilon=1.0)
     limits = {
-        "population: P(X_10 = 0)": exact.exact_flow(CHAIN, 10).eta[-1, 0],
+        "population: P(X_10 = 0)": exact.exact_flow(THREE_STATES, 10).eta[-1, 0],
         "complete tree: P(X_3 = 0, X_4 = 0)": slots[0, 0],
         "complete tree: P(X_3 = 2, X_4 = 0)": slots[2, 0],
         **{
@@ -48,7 +41,7 @@ def four_measures() -> Iterator[Finding]:
     runs = []
     for seed in range(24):
         rule, keep = moran.selection.Moran(1.0), ["tree", "paths", "backward"]
-        run = moran.simulate(CHAIN, 10, keep=keep, selection=rule, seed=seed, threads=1)
+        run = moran.simulate(THREE_STATES, 10, keep=keep, selection=rule, seed=seed, threads=1)
         x = run.x.values
         found = [x[10] == 0, (x[3] == 0) & (x[4] == 0), (x[3] == 2) & (x[4] == 0)]
         for paths in (moran.ancestral_lines(run), run.x_backward):
@@ -56,22 +49,24 @@ def four_measures() -> Iterator[Finding]:
             found += [at_0[3], at_0.sum(axis=0), (at_0[1:] & at_0[:-1]).sum(axis=0)]
         runs.append(np.mean(found, axis=1))
     for (name, limit), values in zip(limits.items(), np.transpose(runs)):
-        yield _mean_of(name, values, limit)
+        yield average(name, values, limit)
 
 
 @problem(quick=False)
 def paths_under_every_rule() -> Iterator[Finding]:
     """The same chain's visits to 0 in steps 0 to 10, along weighted lines and backward paths."""
-    limit = exact.path_expectation(CHAIN, 10, [1, 0, 0])
+    limit = exact.path_expectation(THREE_STATES, 10, [1, 0, 0])
     for rule in moran.selection.RULES:
         lines, backward = [], []
         for seed in range(40):
-            run = moran.simulate(CHAIN, 10, keep=["paths", "backward"], selection=rule, seed=seed)
+            run = moran.simulate(
+                THREE_STATES, 10, keep=["paths", "backward"], selection=rule, seed=seed
+            )
             visits = (moran.ancestral_lines(run) == 0).sum("time")
             lines.append(float(visits.weighted(visits.weight).mean()))
             backward.append(float((run.x_backward == 0).sum("time").mean()))
-        yield _mean_of(f"{rule}: ancestral lines", lines, limit)
-        yield _mean_of(f"{rule}: backward model", backward, limit)
+        yield average(f"{rule}: ancestral lines", np.array(lines), limit)
+        yield average(f"{rule}: backward model", np.array(backward), limit)
 
 
 @problem(quick=False)
@@ -83,7 +78,9 @@ def variance_of_path_sums() -> Iterator[Finding]:
     miss.
     """
     horizons = np.array([50, 100, 200, 400, 800])
-    before_last = lambda n: exact.path_expectation(CHAIN, n, pair=np.outer([1, 0, 0], np.ones(3)))
+    before_last = lambda n: exact.path_expectation(
+        THREE_STATES, n, pair=np.outer([1, 0, 0], np.ones(3))
+    )
     limits, errors = np.array([before_last(n) for n in horizons]), {}
     for method, order in (("ancestral", 2), ("backward", 1)):
         options: Any = {
@@ -93,7 +90,9 @@ def variance_of_path_sums() -> Iterator[Finding]:
         }
         with warnings.catch_warnings(action="ignore", category=moran.ReliabilityWarning):
             runs = [
-                moran.simulate(CHAIN, horizons[-1], n_particles=2000, seed=s, threads=1, **options)
+                moran.simulate(
+                    THREE_STATES, horizons[-1], n_particles=2000, seed=s, threads=1, **options
+                )
                 for s in range(200)
             ]
         gaps = np.array([run.visits.values for run in runs]) - limits

@@ -7,25 +7,27 @@ import numpy as np
 from numpy.linalg import norm
 
 import moran
+from validation.cases import (
+    DISC_RATE,
+    HARMONIC_RATE,
+    OU_BETWEEN_WALLS_RATE,
+    THREE_STATES,
+    THREE_STATES_RATE,
+)
 from validation.findings import Bounded, Estimate, Finding, problem
 
 BROWNIAN = moran.Diffusion(0.0, 1.0, 0.0)
 OU = moran.Diffusion(lambda x, theta=1.0: -theta * x, lambda x, sigma=1.0: sigma, 0.0)
 QUADRATIC = moran.FeynmanKac(OU, lambda x, k=1.0: k * x**2)
-QUADRATIC_RATE = (np.sqrt(3) - 1) / 2
+QUADRATIC_RATE = HARMONIC_RATE
 INTERVAL = moran.FeynmanKac(
     moran.Diffusion(0.0, 1.0, 0.5), domain=lambda x, length=1.0: (x > 0) & (x < length)
 )
-DISC_RATE = 2.8915929815  # half the square of the first zero of J_0
 SIS = moran.FeynmanKac(
     moran.JumpProcess(lambda x, beta=1.5: [beta * x * (20 - x) / 20, x], [1, -1], 5),
     domain=lambda x: x > 0,
 )
 SIS_RATE = 0.0725467772
-THREE_STATES = moran.DiscreteModel.from_matrices(
-    np.ones(3) / 3, [[0.6, 0.3, 0.1], [0.2, 0.5, 0.3], [0.3, 0.2, 0.5]], [1, 0.7, 0.4]
-)
-THREE_STATES_RATE = 0.2620679045
 QUARTIC, QUARTIC_RATE = moran.FeynmanKac(BROWNIAN, lambda x: x**4), 0.6679862592
 
 
@@ -133,7 +135,7 @@ def escape_rates() -> Iterator[Finding]:
         "disc": (moran.Diffusion(0.0, 1.0, [0.0, 0.0]), lambda x: x @ x < 1, DISC_RATE),
         "ellipse": (skewed, ellipse, DISC_RATE),
         "interval with drift": (moran.Diffusion(1.0, 1.0, 0.5), unit, (np.pi**2 + 1) / 2),
-        "Ornstein-Uhlenbeck in (-1, 1)": (OU, lambda x: (x > -1) & (x < 1), 0.7984598320),
+        "Ornstein-Uhlenbeck in (-1, 1)": (OU, lambda x: (x > -1) & (x < 1), OU_BETWEEN_WALLS_RATE),
     }
     yield from _within("interval", INTERVAL, np.pi**2 / 2, 3e-3, 0)
     for seed, (title, (process, domain, exact)) in enumerate(cases.items(), 1):

@@ -8,10 +8,13 @@ from numpy.linalg import norm
 from scipy import stats
 
 import moran
+from validation.cases import (
+    DISC_RATE,
+    OU_BETWEEN_WALLS_RATE,
+)
 from validation.findings import Estimate, Finding, problem
 
 INTERVAL = lambda x: (x > 0) & (x < 1)
-DISC = 2.8915929815
 PROTON = np.array([0.7, 0.0, 0.0])
 
 
@@ -77,7 +80,7 @@ def flat_walls() -> Iterator[Finding]:
     model = moran.FeynmanKac(free, domain=INTERVAL, log_guide=lambda x: np.log(x * (1 - x)))
     yield ground("guide with nodes", model, np.pi**2 / 2, **options)
     model = moran.FeynmanKac(moran.Diffusion(lambda x: -x, 1, 0.0), domain=lambda x: abs(x) < 1)
-    yield ground("Ornstein-Uhlenbeck", model, 0.7984598320, **options)
+    yield ground("Ornstein-Uhlenbeck", model, OU_BETWEEN_WALLS_RATE, **options)
 
 
 @problem(quick=False)
@@ -85,12 +88,12 @@ def curved_walls() -> Iterator[Finding]:
     """Brownian motion in the unit disc, and the same problem after a linear map."""
     options = {"t_end": 100, "dt": 0.02, "n_particles": 20_000}
     model = moran.FeynmanKac(moran.Diffusion(0, 1, [0.0, 0.0]), domain=lambda x: x @ x < 1)
-    yield ground("disc", model, DISC, **options)
+    yield ground("disc", model, DISC_RATE, **options)
     model = moran.FeynmanKac(
         moran.Diffusion(0, [[1, 0], [0.5, 2]], [0.0, 0.0]),
         domain=lambda x: x[0] ** 2 + (x[1] - x[0] / 2) ** 2 / 4 < 1,
     )
-    yield ground("ellipse", model, DISC, **options)
+    yield ground("ellipse", model, DISC_RATE, **options)
 
 
 @problem(quick=False)
