@@ -49,7 +49,8 @@ def particle_filter(
             them for a list of observations. NaN marks what is missing. An xarray dimension named
             `record` runs over independent records, each of which is filtered by itself.
         t_start: The time at which the process's `initial` holds. Required, but for `resume`.
-        t_end: A time past the data, at which to report a forecast too.
+        t_end: A time past the data, at which to report a forecast too. `Events` need it, as the end
+            of the window in which they were watched.
         time_unit: For dates, how long one unit of the model's time lasts, such as "1D". The
             model's `t` then counts from `t_start`.
         times: When to report, in place of the data's times. They may run past the data.

@@ -27,7 +27,7 @@ LARGEST_LOG = 700.0
 def semigroup(
     model: Any, f: Any, x: ArrayLike, t: ArrayLike, **options: Unpack[Options]
 ) -> xr.Dataset:
-    """Estimate P_t^V f(x) = E_x[f(X_t) exp(-int_0^t V(X_s) ds)], without bias.
+    """Estimate P_t^V f(x) = E_x[f(X_t) exp(-int_0^t V(X_s) ds)], with no bias but the time step's.
 
     Each point gets an independent population, started there in place of the model's `initial`.
 

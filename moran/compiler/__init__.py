@@ -8,5 +8,6 @@ interpreter        runs a graph with NumPy
 lowering, maths    rewrite it in primitives
 emit, kernel       turn those into machine code
 reuse              spares the next call whatever has not changed
+locks              keep threads and forks apart
 lanes, streams     the same vectors and maths for the engine's Numba code, which `caching` stores
 """
