@@ -20,7 +20,7 @@ def positive_number(name: str, value: Any, *, may_be_infinite: bool = False) -> 
     if not (0 < number < np.inf or (may_be_infinite and number == np.inf)):
         kind = "positive" if may_be_infinite else "positive, finite"
         raise ValueError(f"{name} must be a {kind} number, but is {value!r}")
-    return number
+    return float(as_printed(value))
 
 
 def dict_by_name(name: str, value: Any, example: str) -> dict[str, Any]:
