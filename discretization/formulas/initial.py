@@ -10,6 +10,8 @@ from discretization.checks import real_array
 from discretization.formulas.context import Context, Field, StateSpace, Value
 from discretization.formulas.functions import ModelFunction, Vectorized
 
+MOST_COMPONENTS = 20_000  # every formula is traced component by component, which takes seconds
+
 
 class Initial:
     """Particles start from `draw`, and then pass through `formula` if there is one."""
@@ -53,6 +55,12 @@ class Initial:
         if real_array(example, "initial must give numbers").ndim > 1 or not np.size(example):
             raise ValueError(
                 f"initial must give a number or a vector, but gives shape {np.shape(example)}"
+            )
+        if np.size(example) > MOST_COMPONENTS:
+            raise ValueError(
+                f"initial gives a state of {np.size(example):,} components, but the limit is "
+                f"{MOST_COMPONENTS:,}. It describes one particle; if these are samples of the first "
+                "state, give a function of rng that picks one."
             )
         if np.asarray(example).dtype.kind == "b":
             raise TypeError(f"initial must give numbers, not {example!r}: use 0 and 1 for booleans")

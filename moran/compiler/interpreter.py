@@ -16,7 +16,8 @@ from moran.compiler.graph import Node, in_order
 from moran.compiler.operations import implementation
 
 UNCHECKED_TURNS = 12  # without checks nothing would stop a runaway loop, and examples need no more
-SMALL = 4096  # particles, for which memory does not matter
+SMALL = 4096  # particles, for which memory does not matter...
+MANY_VALUES = 1 << 24  # ...unless a large graph gives them this many values in all
 Inputs = Callable[[str, int], Any]  # (source, index) -> a number, or one per particle
 Errors = Mapping[Hashable, Callable[[np.ndarray], Exception]]  # by the label of a check
 
@@ -54,7 +55,8 @@ class _Scope:
         order = order or in_order(roots, values.__contains__)
         inner = {s for node in order if node.op == "loop" for s in node.value if s not in values}
         # A population can be large, so drop each value after its last use; loops reuse theirs.
-        frees = self.active.size > SMALL and not inner
+        large = self.active.size > SMALL or self.active.size * len(order) > MANY_VALUES
+        frees = large and not inner
         uses = Counter([*roots, *(arg for node in order for arg in node.args)]) if frees else {}
         for node in order:
             if inner.isdisjoint(node.symbols) and node not in values:

@@ -87,3 +87,25 @@ def test_a_step_too_large_to_trace_is_refused(monkeypatch):
     moran.simulate(small, 1, dt=0.5, seed=1)
     with pytest.raises(ValueError, match="at most 5,000 operations"):
         moran.simulate(small, 1, dt=0.5, scheme="weak2")
+
+
+def test_a_state_too_wide_to_compile_runs_in_numpy():
+    start = np.arange(tracer.MOST_ROWS + 1.0)
+    model = moran.Diffusion(lambda x: np.roll(x, 1) - x, 0, start)
+    with pytest.warns(moran.SlowModelWarning, match="more than 3,000 numbers.*runs in NumPy"):
+        result = moran.simulate(model, 0.5, dt=0.5, n_particles=100)
+    np.testing.assert_allclose(result.x_mean[-1], (start + np.roll(start, 1)) / 2)
+
+
+@pytest.mark.parametrize("initial", [np.zeros(100_000), lambda rng: rng.normal(size=100_000)])
+def test_a_state_past_the_limit_is_refused_before_any_function_is_called(initial):
+    def never(x):
+        pytest.fail("it was called")
+
+    for call in (
+        lambda: moran.simulate(moran.Diffusion(never, 1, initial), 1, dt=0.5),
+        lambda: moran.lyapunov(moran.Diffusion(never, 1, initial), t_end=1, dt=0.5),
+        lambda: moran.simulate(moran.DiscreteModel(initial, never), 1),
+    ):
+        with pytest.raises(ValueError, match="100,000 components, but the limit is 20,000"):
+            call()

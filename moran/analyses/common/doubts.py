@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from moran.compiler.staging.tracer import STEP
 from moran.engine.program import Program
 from moran.engine.run import Run
 from moran.estimators.standard_errors import Estimates
@@ -62,6 +63,8 @@ def _name_of(program: Program, row: int) -> str:
 def plain_warning(program: Program) -> list[Warning]:
     if not program.plain:
         return []
+    if set(program.plain) == {STEP}:
+        return [SlowModelWarning(f"{program.why_plain()}. It runs in NumPy, which is slower.")]
     return [
         SlowModelWarning(
             f"{program.why_plain()}. It runs as plain Python, hundreds of times slower. Rewrite it, "

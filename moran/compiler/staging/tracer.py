@@ -24,6 +24,8 @@ from moran.compiler.tracing import wrap
 from moran.compiler.tracing.paths import one_stage
 
 EXAMPLES = 3  # real states on which each function is tried
+MOST_ROWS = 3000  # of a kernel, whose time to compile grows like their square
+STEP = "the step"  # the role of what is too large as a whole, though each function is traced
 # Gives new values for some rows of a particle, by their numbers, and its gain in log-weight.
 Formula = Callable[[Value, TracedContext], tuple[Mapping[int, Value], Value]]
 
@@ -81,7 +83,11 @@ class Tracer:
         if not self.ledger.trace or update.holds_python:
             return None
         if len(update.order) > MOST_NODES:
-            self._too_large["the step"] = f"it takes more than {MOST_NODES:,} operations"
+            self._too_large[STEP] = f"it takes more than {MOST_NODES:,} operations"
+            return None
+        read = sum(node.op == "input" and node.value[0] == "state" for node in update.order)
+        if max(read, len(update.rows)) > MOST_ROWS:
+            self._too_large[STEP] = f"it works on more than {MOST_ROWS:,} numbers for each particle"
             return None
         return compile_update(update)
 
