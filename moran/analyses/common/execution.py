@@ -33,7 +33,8 @@ def execute(call: str, task: Task | Records, settings: Settings) -> xr.Dataset:
     if checkpoint:
         settings = replace(settings, seed=checkpoint.seed)
     jobs = plan(call, task, settings, sweep)
-    results = Dispatch(call, jobs, settings, checkpoint, tolerant=bool(sweep.sizes)).run()
+    dispatch = Dispatch(call, jobs, settings, checkpoint, tolerant=bool(sweep.sizes))
+    results = dispatch.run()
     done = [(job, result) for job, result in zip(jobs, results) if isinstance(result, Outcome)]
     warnings = _warnings(done)
     if sweep.sizes:
@@ -58,7 +59,8 @@ def execute(call: str, task: Task | Records, settings: Settings) -> xr.Dataset:
         warnings=json.dumps([str(warning) for warning in warnings]),
     )
     for warning in warnings:
-        warn_caller(warning)
+        if str(warning) not in dispatch.warned:
+            warn_caller(warning)
     return with_zone(result)
 
 

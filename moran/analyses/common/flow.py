@@ -56,6 +56,7 @@ class Flow:
             ]
         self._runs, self._seed = (self.run, *self.shadows), seed
         settings.monitor.n_flows += 1
+        settings.monitor.slowness = plain_warning(program)
         self._is_sum = np.concatenate(
             [np.full(c.rows.stop - c.first, c.is_sum) for c in program.channels]
         )

@@ -23,8 +23,10 @@ from moran.analyses.running.checkpoint import Checkpoint
 from moran.analyses.running.jobs import Job
 from moran.analyses.running.monitor import ForeignJournalError, Journal, Monitor, Stopped
 from moran.analyses.running.progress import ProgressBar
+from moran.warnings import warn_caller
 
 POLL_SECONDS = 0.1
+PATIENCE_SECONDS = 2.0  # after which a slow model is warned of at once, not with its result
 NOTES_PER_WRITE = 6  # how often a job on a thread hands over its journal
 
 
@@ -45,6 +47,8 @@ class Dispatch:
         self._results: dict[int, Outcome | Exception] = (
             {**checkpoint.outcomes} if checkpoint else {}
         )
+        self.warned: set[str] = set()  # of what, while the jobs ran
+        self._started = time.monotonic()
         self._monitors: dict[int, Monitor] = {}
         self._ended: dict[int, Outcome] = {}  # in this process, whether or not they have a future
         self._futures: dict[Future, int] = {}
@@ -147,7 +151,12 @@ class Dispatch:
             raise Stopped
 
     def _show(self, _: Any = None) -> None:
-        self._progress.show(len(self._results), list(self._monitors.values()))
+        monitors = list(self._monitors.values())
+        if not self.warned and time.monotonic() - self._started >= PATIENCE_SECONDS:
+            for warning in next((each.slowness for each in monitors if each.slowness), ()):
+                warn_caller(warning)
+                self.warned.add(str(warning))
+        self._progress.show(len(self._results), monitors)
 
     def _settle(self, k: int, result_of: Any) -> None:
         try:

@@ -39,6 +39,7 @@ class Monitor:
         self, watch: Callable[["Monitor"], None] | None = None, journal: Journal | None = None
     ) -> None:
         self.n_flows, self.fraction = 0, 0.0  # the fraction is of the latest flow
+        self.slowness: Sequence[Warning] = ()  # why the latest flow is slow, if it is
         self._watch, self._keeps_journal = watch, journal is not None
         self._legs = list(journal or ())
         self._n_done = 0
