@@ -11,6 +11,7 @@ import numpy as np
 from moran.compiler.graph import Check, Node, checked, select
 from moran.compiler.tracing import constants
 from moran.compiler.tracing.errors import (
+    MissingKeyError,
     Refusal,
     Untraceable,
     describe_line,
@@ -162,9 +163,11 @@ class _Explorer:
 
 
 def _is_deliberate(error: Exception) -> bool:
-    """Whether the error comes from a `raise` or `assert` in the user's code."""
+    """Whether the error comes from a `raise` or `assert` in the user's code, or from their dict."""
     if isinstance(error, Untraceable | Refusal):
         return False
+    if isinstance(error, MissingKeyError):
+        return True
     last: Any = error.__traceback__
     while last.tb_next:
         last = last.tb_next

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from moran.compiler.tracing import constants, indexing
-from moran.compiler.tracing.errors import Untraceable
+from moran.compiler.tracing.errors import MissingKeyError, Untraceable
 from moran.compiler.tracing.values import Scalar, as_array
 
 
@@ -70,7 +70,7 @@ class FrozenDict(dict):
     def __getitem__(self, key: Any) -> Any:
         match = self._matching(key)
         if not super().__contains__(match):
-            raise KeyError(key)
+            raise MissingKeyError(key)
         return super().__getitem__(match)
 
     def __contains__(self, key: Any) -> bool:

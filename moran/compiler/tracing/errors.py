@@ -28,6 +28,10 @@ class Refusal(ValueError):
     """The function is wrong, whether traced or run as plain Python."""
 
 
+class MissingKeyError(KeyError):
+    """Ends the path on which a traced key is none of a dict's, as the user's own `raise` would."""
+
+
 def global_draw(name: str) -> Refusal:
     return Refusal(
         f"{name} draws from a global generator, which `seed` does not control: "

@@ -116,6 +116,11 @@ class Scalar(Traced):
         return np.array(self.node, object)
 
     def __hash__(self) -> int:
+        if constants.varies(self):
+            raise Untraceable(
+                "a traced value is used as a key; to look it up in a dict, define the dict "
+                "outside the function"
+            )
         return hash(self._number())
 
     def __format__(self, format_spec: str) -> str:
