@@ -68,7 +68,7 @@ def simulate(
         method=method,
         quantiles=quantiles,
     )
-    timeline = Timeline(0.0).beside(t_end, "t_end").beside(times, "times")
+    timeline = Timeline(0.0).beside(times, "times").beside(t_end, "t_end")
     end = end_time(t_end, timeline)
     wanted = None if times is None else output_times(times, timeline, end)
     stops = [np.array([end]) if wanted is None else wanted]

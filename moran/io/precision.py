@@ -2,14 +2,16 @@
 
 A float32 stamp is only the nearest it could get to a time: 0.1 widens to 0.10000000149, and a report
 at 0.1 would come just before its reading. So it is read as the decimal that it prints as, and meets
-any other stamp of the call that it cannot be told from.
+any other stamp of the call that it cannot be told from. Float64 stamps meet in the same way, within
+the far smaller error that their own arithmetic shows.
 
 Whole numbers past 2^53, such as counts of nanoseconds, have more digits than a float64. They are
 counted from the start before they become floats.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -19,13 +21,37 @@ from discretization.staging.grid import distinct, rounding_at
 
 LARGEST_EXACT = 2**53
 BLUR = 0.01  # the most that rounding may take of the usual gap between stamps
+FARTHEST = 1e-6  # the most that a float64 stamp is taken to have strayed, over its size
 
 
-class Marks(NamedTuple):
-    """Model times, and how far each may lie from the time that was meant; None if they are exact."""
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """The model times of some numeric stamps."""
 
+    stamps: pd.Index
     t: np.ndarray
-    slack: np.ndarray | None = None
+    rounding: np.ndarray | None = None  # the slack, for stamps with fewer digits than `t`
+
+    @cached_property
+    def slack(self) -> np.ndarray:
+        """How far each may lie from the time that was meant."""
+        if self.rounding is not None:
+            return self.rounding
+        return _error_of(self.t) if self.stamps.dtype.kind == "f" else np.zeros(len(self.t))
+
+    @cached_property
+    def _ordered(self) -> np.ndarray:
+        return np.sort(self.t, kind="stable")
+
+    def nearest(self, t: np.ndarray) -> np.ndarray:
+        """The closest of these times to each of `t`."""
+        after = self._ordered.searchsorted(t)
+        low, high = (self._ordered.take(k, mode="clip") for k in (after - 1, after))
+        return np.where(t - low < high - t, low, high)
+
+    def rows_of(self, t: np.ndarray) -> np.ndarray:
+        """Where each of `t`, which are among these times, stands."""
+        return np.argsort(self.t, kind="stable")[self._ordered.searchsorted(t)]
 
 
 def is_rounded(stamps: pd.Index, offset: int) -> bool:
@@ -45,16 +71,17 @@ def marks_of(stamps: pd.Index, offset: int, name: str) -> Marks:
     if values.dtype.kind in "iu":
         t = _counted_from(values, offset)
         _refuse_merged(values, t, name)
-        return Marks(t)
-    printed = as_printed(values).astype(float)
-    t = printed - float(offset) - (offset - int(float(offset))) + 0.0
+        return Marks(stamps, t)
+    printed = np.asarray(as_printed(values), float)
+    t = printed - float(offset) - (offset - int(float(offset))) if offset else printed + 0.0
     if not is_rounded(stamps, offset) or not len(t):
-        return Marks(t)
+        return Marks(stamps, t)
     units, gap = np.spacing(np.abs(values)).astype(float), _usual_gap(t)
     if values.dtype == np.float32:
         _refuse_blurred(printed, units.max(), gap, name)
     # Arithmetic in float32 strays by up to two units, but round stamps may be closer than that.
-    return Marks(t, np.maximum(np.minimum(2 * units, 2 * BLUR * gap), np.abs(printed - values)))
+    slack = np.maximum(np.minimum(2 * units, 2 * BLUR * gap), np.abs(printed - values))
+    return Marks(stamps, t, slack)
 
 
 def snapped(own: Marks, others: Sequence[Marks]) -> Marks:
@@ -62,28 +89,37 @@ def snapped(own: Marks, others: Sequence[Marks]) -> Marks:
 
     Two times meet only if each is the nearest to the other, so distinct ones stay distinct.
     """
-    t, free = own.t.copy(), np.ones(len(own.t), bool)
-    for other in others:
-        if (own.slack is None and other.slack is None) or not (len(t) and len(other.t)):
-            continue
-        nearest = _nearest(other.t, own.t)
-        target = other.t[nearest]
-        slack = np.maximum(
-            0.0 if own.slack is None else own.slack,
-            0.0 if other.slack is None else other.slack[nearest],
-        )
-        mutual = own.t[_nearest(own.t, target)] == own.t
-        meets = free & mutual & (np.abs(target - own.t) <= slack)
-        t[meets], free = target[meets], free & ~meets
-    return Marks(t, own.slack)
+    t = own.t
+    for other in reversed([each for each in others if len(each.t) and len(t)]):
+        mine = own.t if len(own.t) <= len(other.t) else own.nearest(other.t)
+        theirs = other.nearest(mine)
+        apart = np.abs(theirs - mine)
+        if own.rounding is None and other.rounding is None:
+            near = apart <= FARTHEST * np.abs(mine)
+            if t is own.t and not apart[near].any():
+                continue  # as usual, and with no need of the slack
+        slack = np.maximum(own.slack[own.rows_of(mine)], other.slack[other.rows_of(theirs)])
+        meet = (apart <= slack) & (own.nearest(theirs) == mine)
+        moves = np.isin(own.t, mine[meet])
+        t = np.where(moves, other.nearest(own.t), t)
+    return own if t is own.t else Marks(own.stamps, t, own.rounding)
 
 
-def _nearest(among: np.ndarray, t: np.ndarray) -> np.ndarray:
-    """For each of `t`, the position of the closest of `among`."""
-    order = np.argsort(among, kind="stable")
-    after = np.searchsorted(among[order], t).clip(max=len(order) - 1)
-    low, high = order[(after - 1).clip(min=0)], order[after]
-    return np.where(t - among[low] < among[high] - t, low, high)
+def _error_of(t: np.ndarray) -> np.ndarray:
+    """A few units in the last place; more for a clock made by adding a step, or once float32."""
+    error = 4 * np.spacing(np.abs(t))
+    if len(t) < 3:
+        return error
+    count, step = np.arange(len(t)), t[1] - t[0]
+    step = short if abs((short := float(f"{step:.9g}")) - step) <= error[1] else step
+    drift = np.abs(t - t[0] - count * step)
+    if (drift <= count * error.max()).all():
+        error += 2 * drift
+    with np.errstate(over="ignore"):
+        narrow = t.astype(np.float32)
+    if (narrow == t).all() and (narrow.view(np.uint32) % 4).any():  # it uses float32's last bits
+        error += 2 * np.spacing(np.abs(narrow))
+    return np.minimum(error, 2 * BLUR * _usual_gap(t))
 
 
 def _counted_from(values: np.ndarray, offset: int) -> np.ndarray:

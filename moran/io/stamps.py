@@ -5,6 +5,7 @@ untouched, because only a timeline knows the zone in which to read it.
 """
 
 import datetime
+import decimal
 import numbers
 import re
 from typing import Any
@@ -22,7 +23,7 @@ _ELEMENT_KINDS = (
     ((datetime.date, np.datetime64, pd.Period), "dates"),
     ((datetime.timedelta, np.timedelta64), "durations"),
     ((bool, np.bool_), "other"),
-    (numbers.Real, "numbers"),
+    ((numbers.Real, decimal.Decimal), "numbers"),
 )
 
 
@@ -39,7 +40,9 @@ def as_stamps(times: Any, name: str) -> pd.Index:
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
         return index
     if index.dtype.kind in "iuf":
-        if isinstance(index.dtype, np.dtype) or (index.dtype.kind != "f" and index.hasnans):
+        if isinstance(index.dtype, np.dtype):  # FITS and netCDF files may be big-endian
+            return index if index.dtype.isnative else index.astype(index.dtype.newbyteorder("="))
+        if index.dtype.kind != "f" and index.hasnans:
             return index  # whole numbers keep their digits until the missing ones are dropped
         return pd.Index(index.to_numpy())
     return _from_objects(index.to_numpy(object), name)

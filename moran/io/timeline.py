@@ -1,6 +1,6 @@
 """The map between a user's time stamps and the model's time `t`.
 
-Numbers are model time as they stand, but for the two kinds in `precision`. Dates and durations are
+Numbers are model time as they stand, but for the rounding that `precision` undoes. Dates and durations are
 counted from `t_start` in units of `time_unit`, by the time that really elapsed: a day on which the
 clocks change lasts 23 or 25 hours.
 """
@@ -73,21 +73,22 @@ class Timeline:
 
     @classmethod
     def _of_numbers(cls, first: pd.Index, like: pd.Index) -> "Timeline":
-        line = cls(float(cls(0.0).to_model(first, "t_start")[0]))
-        like = like.dropna() if kind_of(like) == "numbers" else first[:0]
-        if abs(line.start) >= LARGEST_EXACT and (has_long_counts(first) or has_long_counts(like)):
+        if kind_of(like) != "numbers" or like.hasnans:
+            like = first[:0]  # it is refused when it is read
+        long = has_long_counts(first) or has_long_counts(like)
+        if long and LARGEST_EXACT <= abs(first[0]) < np.inf:
             line = cls(0.0, offset=int(first[0]))
             missed = line.beside(like).to_model(first, "t_start")[0]
             return cls(0.0, offset=line.offset + int(missed))
-        if is_rounded(first, 0) or is_rounded(like, 0):
-            line = cls(float(line.beside(like).to_model(first, "t_start")[0]))
-        return line._with(Marks(np.array([line.start]), line._placed(first, "t_start").slack))
+        line = cls(0.0).beside(like).beside(first, "t_start")
+        return replace(line, start=float(line.marks[-1].t[0]))
 
     def beside(self, stamps: Any, name: str = "data") -> "Timeline":
         """The timeline on which a time that only rounding parts from one of these stamps is it."""
         if stamps is None or self.origin is not None:
             return self
-        return self._with(self._placed(self._read(stamps, name), name))
+        marks = self._placed(self._read(stamps, name), name)
+        return self if marks in self.marks else replace(self, marks=(*self.marks, marks))
 
     @property
     def t_start(self) -> Any:
@@ -111,7 +112,7 @@ class Timeline:
 
         Strings are read as dates or durations. Errors call the stamps `name`.
         """
-        return self._placed(self._read(stamps, name), name).t
+        return self._placed(self._read(stamps, name), name).t.copy()
 
     def to_stamps(self, t: Any, known: Any = None) -> pd.Index:
         """The stamps of model times.
@@ -189,11 +190,10 @@ class Timeline:
     def _read(self, stamps: Any, name: str) -> pd.Index:
         return _conform(as_stamps(stamps, name), self.kind, self.zone, name)
 
-    def _with(self, marks: Marks) -> "Timeline":
-        return replace(self, marks=(*self.marks, marks))
-
     def _placed(self, stamps: pd.Index, name: str) -> Marks:
-        lost = ~np.isfinite(stamps) if stamps.dtype.kind == "f" else stamps.isna()
+        if known := next((each for each in self.marks if each.stamps is stamps), None):
+            return known
+        lost = ~np.isfinite(stamps.to_numpy()) if stamps.dtype.kind == "f" else stamps.isna()
         if lost.any():
             row = int(np.argmax(lost))
             raise ValueError(f"{name} must hold finite times, got {stamps[row]} in row {row}")
@@ -204,7 +204,7 @@ class Timeline:
         seconds_0, nanoseconds_0 = _split(self.origin.asm8)
         t = (seconds - float(seconds_0)) * 1e9 + (nanoseconds - nanoseconds_0)
         unit_seconds, unit_nanoseconds = _split(self.unit.asm8)
-        return Marks(t / (unit_seconds * 1e9 + unit_nanoseconds))
+        return Marks(stamps, t / (unit_seconds * 1e9 + unit_nanoseconds))
 
     def _widened(self, stamps: pd.Index) -> pd.Index:
         """Numbers in a type that stamps of other types can join without changing."""

@@ -1,5 +1,7 @@
 """Float32 stamps and long whole numbers give what clean stamps do, or are refused."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +53,8 @@ def test_float32_stamps_meet_their_float64_equals(narrow, t, tolerance, alone):
     "stamps",
     [
         TENTHS.astype("f4"),
+        TENTHS.astype(">f4"),
+        [Decimal(k) / 10 for k in range(1, 31)],
         list(TENTHS.astype("f4")),
         [*TENTHS.astype("f4")[:-1], 3],
         pd.array(TENTHS, "Float32"),
@@ -81,12 +85,39 @@ def test_two_records_of_different_precision_share_their_times():
 
 def test_float32_times_in_a_flow_and_in_the_references():
     result = moran.simulate(BROWNIAN, 1 / 3, times=np.float32([1 / 3]), dt=0.5, n_particles=10)
-    assert result.time.item() == 1 / 3
+    assert result.time.item() == 0.33333334
     model = exact.LinearModel(0.0, 1.0)
     narrow, clean = (
         exact.kalman(model, 1.0, 1.0, (t, Y), t_start=0) for t in (TENTHS.astype("f4"), TENTHS)
     )
     xr.testing.assert_equal(narrow, clean)
+
+
+@pytest.mark.parametrize("start", [0, 1000])
+@pytest.mark.parametrize(
+    "made", [lambda t: np.cumsum([t[0], *[0.1] * 599]), lambda t: t.astype("f4").astype(float)]
+)
+def test_reports_meet_float64_stamps_that_have_strayed(made, start):
+    t, y = (10 * start + np.arange(600)) / 10, np.tile(Y, 20) / 4
+    options = {"t_start": t[0], "t_end": t[-1], "times": t[::7]}
+    result = filtered((made(t), y), **options)
+    np.testing.assert_allclose(result.x_mean, filtered((t, y), **options).x_mean, atol=0.1)
+    assert result.time.values.tolist() == t[::7].tolist()
+
+
+def test_rounding_puts_nothing_outside_the_window():
+    inputs = pd.DataFrame({"error": [2.0]}, [3 * 0.1])
+    for first, start in [(0.3, 3 * 0.1), (3 * 0.1, 0.3)]:
+        result = filtered(
+            ([first, 6 * 0.1], [0, 1]), GRADED, t_start=start, t_end=0.6, inputs=inputs
+        )
+        assert result.time.values.tolist() == [first, 6 * 0.1]
+
+
+@pytest.mark.parametrize("step", [1.0, 0.1, 1 / 3, 1 / 1024])
+def test_a_time_just_before_a_clean_stamp_stays_before_it(step):
+    t = np.arange(1, 20_001) * step
+    assert (Timeline.of(0).beside(t).to_model(t - 1e-9, "times") < t).all()
 
 
 def test_a_fine_clock_is_not_merged_into_a_float32_one():

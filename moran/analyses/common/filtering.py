@@ -78,7 +78,7 @@ class Filtering:
         )
         if not len(wanted):
             raise ValueError("data is empty; to follow the signal without any, pass times or t_end")
-        coordinate = timeline.coordinate(wanted, [*(own.stamps for own in series), times, t_end])
+        coordinate = timeline.coordinate(wanted, [times, *(own.stamps for own in series), t_end])
         return cls(Problem(process, timeline, [wanted, last], observed), wanted, coordinate)
 
     def staging(
