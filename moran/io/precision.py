@@ -105,6 +105,22 @@ def snapped(own: Marks, others: Sequence[Marks]) -> Marks:
     return own if t is own.t else Marks(own.stamps, t, own.rounding)
 
 
+def with_ties_made(t: np.ndarray, name: str) -> np.ndarray:
+    """Sorted model times, with those made equal that no step could pass between."""
+    if len(t) < 2:
+        return t
+    farthest, gaps = max(abs(t[0]), abs(t[-1])), np.diff(t)
+    count = np.count_nonzero(gaps)
+    if count > 1 and np.spacing(farthest) > BLUR * (gap := (t[-1] - t[0]) / count):
+        raise ValueError(
+            f"the times of {name} lie about {gap:.2g} apart, but a float64 near {farthest:.3g} "
+            f"moves in steps of {np.spacing(farthest):.3g}. Count them from a nearer origin, or "
+            "give them as whole numbers or dates."
+        )
+    first = np.append(True, gaps > rounding_at(farthest))
+    return t if first.all() else t[first][np.cumsum(first) - 1]
+
+
 def _error_of(t: np.ndarray) -> np.ndarray:
     """A few units in the last place; more for a clock made by adding a step, or once float32."""
     error = 4 * np.spacing(np.abs(t))

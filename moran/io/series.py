@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from moran.io.precision import with_ties_made
 from moran.io.stamps import as_stamps, kind_of
 from moran.io.tables import as_floats, as_table
 from moran.io.timeline import Timeline, describe_number
@@ -37,7 +38,7 @@ class Series:
 
     def on(self, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
         """Model times (n,) and values (n, k), in an order that depends on the rows alone."""
-        t, values = _sorted(timeline.to_model(self.stamps, self.name), self.values)
+        t, values = _sorted(timeline.to_model(self.stamps, self.name), self.values, self.name)
         if len(t) and t[0] < timeline.start:
             raise ValueError(
                 f"{self.name} begins at {timeline.describe(t[0])}, before t_start "
@@ -113,7 +114,7 @@ def read_inputs(inputs: Any, timeline: Timeline) -> tuple[np.ndarray, dict[str, 
             "the columns of inputs need distinct names, by which model functions take them; got "
             f"{series.columns and list(series.columns)}"
         )
-    t, values = _sorted(timeline.to_model(series.stamps, "inputs"), series.values)
+    t, values = _sorted(timeline.to_model(series.stamps, "inputs"), series.values, "inputs")
     t, values = _merge_ties(t, values, "inputs", timeline.describe, names)
     first = np.searchsorted(t, timeline.start, side="right") - 1
     rows = np.where(np.isnan(values), -1, np.arange(len(t))[:, None])
@@ -180,12 +181,12 @@ def split_records(data: Any) -> tuple[xr.DataArray, list[Any]] | None:
     return labels, [data.isel(record=i) for i in range(len(labels))]
 
 
-def _sorted(t: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sorted(t: np.ndarray, values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Rows by time, and tied rows by their values."""
-    if (t[1:] > t[:-1]).all():
+    if (t[1:] > t[:-1]).all() and with_ties_made(t, name) is t:
         return t, values
     order = np.argsort(t)
-    t, values = t[order], values[order]
+    t, values = with_ties_made(t[order], name), values[order]
     same = t[1:] == t[:-1]
     tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
     values[tied] = values[tied[np.lexsort((*values[tied].T, t[tied]))]]

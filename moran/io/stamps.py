@@ -15,6 +15,7 @@ import pandas as pd
 import xarray as xr
 
 from discretization.checks import as_printed
+from moran.io.precision import has_long_counts
 from moran.io.zones import zoned_stamps
 
 _CALENDAR_UNIT = re.compile(r"(B?M[SE]?|B?[QYA][SE]?(-\w+)?|(?i:y|yrs?|mo|(month|quarter|year)s?))")
@@ -42,8 +43,8 @@ def as_stamps(times: Any, name: str) -> pd.Index:
     if index.dtype.kind in "iuf":
         if isinstance(index.dtype, np.dtype):  # FITS and netCDF files may be big-endian
             return index if index.dtype.isnative else index.astype(index.dtype.newbyteorder("="))
-        if index.dtype.kind != "f" and index.hasnans:
-            return index  # whole numbers keep their digits until the missing ones are dropped
+        if index.hasnans and has_long_counts(index):
+            return index  # they keep their digits until the missing ones are dropped
         return pd.Index(index.to_numpy())
     return _from_objects(index.to_numpy(object), name)
 

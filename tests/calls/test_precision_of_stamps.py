@@ -120,6 +120,19 @@ def test_a_time_just_before_a_clean_stamp_stays_before_it(step):
     assert (Timeline.of(0).beside(t).to_model(t - 1e-9, "times") < t).all()
 
 
+def test_rows_that_only_rounding_parts_are_tied():
+    near, tied = [0.1, 0.3, 3 * 0.1, 0.4], [0.1, 0.3, 0.3, 0.4]
+    xr.testing.assert_equal(filtered((near, Y[:4])), filtered((tied, Y[:4])))
+    for record, message in [("path", "two values at"), ("increments", "two increments stamped")]:
+        with pytest.raises(ValueError, match=f"{message} t = 0.3"):
+            filtered((near, Y[:4]), moran.ContinuousSensor(lambda x: x, 1.0, record=record))
+
+
+def test_float64_stamps_that_have_lost_their_spacing_are_refused():
+    with pytest.raises(ValueError, match=r"float64 near 1.7e\+18 moves in steps of 256"):
+        filtered((1.7e18 + 1000 * np.arange(30), Y), t_start=1.7e18, dt=1000)
+
+
 def test_a_fine_clock_is_not_merged_into_a_float32_one():
     line = Timeline.of(0).beside(np.float32([1e6, 2e6]))
     fine = 1e6 + np.arange(-5, 6) / 100
