@@ -88,5 +88,5 @@ def report(scale: float = 1.0) -> str:
         _row("3 reactions", predation, _predation, small, [120, 200], int(10_000 * scale), 10.0),
         _row("200 reactions", ring, _ring, RING_CHANGES, [5] * SPECIES, int(2000 * scale), 4.0),
     ]
-    header = ["Network", "Jumps", "moran, ns a jump", "Numba by hand, ns a jump", "Ratio"]
+    header = ["Network", "Jumps", "moran, ns a jump", "Numba by hand, ns a jump", "Share"]
     return f"{markdown_table(header, rows)}\n\nOne thread of {hardware()}.\n"

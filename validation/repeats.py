@@ -60,9 +60,3 @@ def reported(
     for index in np.ndindex(values.shape):
         title = f"{name}{list(index) if index else ''}{label and ', '}{label}"
         yield Estimate(title, values[index], errors[index], truths[index], bias)
-
-
-def coverage(runs: dict[str, np.ndarray], name: str, exact: Any) -> float:
-    """How often 1.96 standard errors reach the exact value, among the runs that gave one."""
-    errors, se = np.abs(runs[name] - np.asarray(exact)), runs[f"{name}_se"]
-    return float(np.mean((errors <= 1.96 * se)[np.isfinite(se)]))

@@ -1,13 +1,14 @@
 """The rules side by side: how large their errors are, and whether their error bars say so."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 import moran
 from validation import cases
 from validation.findings import Bounded, Finding, problem
-from validation.repeats import coverage, over_seeds
+from validation.repeats import over_seeds
 
 N = 1000
 
@@ -16,6 +17,12 @@ def _squared_errors(case: cases.Case, names: list[str], count: int, rule: str) -
     call, truth = case
     runs = over_seeds(call, count, names, n_particles=N, selection=rule)
     return np.array([np.mean((runs[name] - truth[name].values) ** 2) for name in names])
+
+
+def _covered(runs: dict[str, np.ndarray], name: str, exact: Any) -> float:
+    """How often 1.96 standard errors reach the exact value, among the runs that gave one."""
+    errors, se = np.abs(runs[name] - np.asarray(exact)), runs[f"{name}_se"]
+    return float(np.mean((errors <= 1.96 * se)[np.isfinite(se)]))
 
 
 @problem(quick=False)
@@ -80,7 +87,7 @@ def _error_bars(case: cases.Case, mass: str) -> Iterator[Finding]:
         for name in names:
             se, error = runs[f"{name}_se"], runs[name] - truth[name].values
             if default:
-                yield Bounded(f"coverage of {name}", coverage(runs, name, truth[name]), 0.92, 0.98)
+                yield Bounded(f"coverage of {name}", _covered(runs, name, truth[name]), 0.92, 0.98)
             ratio = np.sqrt(np.mean(error**2) / np.nanmean(se**2))
             yield Bounded(f"rms error over se of {name}, {rule}", ratio, most=1.15)
             yield Bounded(f"share of NaN in {name}_se, {rule}", np.isnan(se).mean(), most=0.02)
