@@ -1,6 +1,7 @@
 """The arrays of one run, and the record through which the compiled engine finds them."""
 
 from math import isqrt, prod
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -178,6 +179,7 @@ class Population:
             **rule.engine_settings(),
             self=self._record.ctypes.data,
             n=n,
+            furthest=NormalDist().inv_cdf(n / (n + 1)),
             padded=padded,
             stride=stride,
             block=block,
@@ -207,6 +209,7 @@ class Population:
         labels = np.resize(np.arange(GROUPS, dtype=np.uint8), len(self.arrays["old"]))
         self.arrays["old"][:] = self.arrays["young"][:] = labels
         self.arrays["memory"][:] = self.arrays["last_gaps"][:] = 0
-        self.set(bank=0, suspense=0, renewals=0)
-        self.set(unseen=0, tail=0, lone=0, rounds_held=0, last_young=0, when_young=0, when_old=0)
+        self.set(bank=0, suspense=0, renewals=0, last_young=0, when_young=0, when_old=0)
+        self.set(unseen=0, last_doubt=0, lasting_doubt=0, blind_for=0)
+        self.set(lone=0, lone_in_roots=0, at_once=0, rounds_held=0)
         self.set(term_bank=0, collapse_time=np.nan, collapse_ess=np.nan)

@@ -2,6 +2,8 @@
 
 One population:
     standard_errors  means and masses with their variances, from the engine's reports
+    widening         what those need near a surprising reading
+    rare_events      and where a few lines go on gaining weight
     weights, spread  small operations on weights; quantiles and covariances
     recorders/       what `keep` and `quantiles` ask for, with the trees of ancestry/
     steering/        moves that aim at sharp readings

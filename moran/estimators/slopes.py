@@ -13,8 +13,7 @@ from moran.estimators.transients import roughness
 # Edgeworth's expansion widens a 95% interval by 1.1 times the square of the skewness. A sample shows
 # about 0.6 of the skewness of a heavy tail.
 SKEW = 3.0
-USUAL_LONE, LONE = 0.05, 8.0  # the second is fitted, to tilts of x^2 near where Z becomes infinite
-USUAL_GAIN = 20.0  # fitted too, to strong tilts of x; mild ones give 1 to 6
+MOST_LEFTOVER = 3.7  # past this `leftover_bias`, no widening makes an interval cover
 
 
 def decay_rate(times: np.ndarray, log_z: np.ndarray, variance: float) -> tuple[Any, Any]:
@@ -49,28 +48,15 @@ def correlation(covariance: np.ndarray, first: np.ndarray, second: np.ndarray) -
     return np.clip(both / np.sqrt(np.prod(each)), -1, 1) if np.min(each) > 0 else 0.0
 
 
-def tail_factor(lone: float, n_particles: int) -> float:
-    """By which to widen a sum's error if one particle makes this part of the weights' variance.
-
-    Then the weights fall off like a power, and most runs lack the lines that matter most.
-    """
-    return 1 + LONE * max(lone - USUAL_LONE - 10 / n_particles, 0.0)
+def leftover_bias(variance: float, gain: float, n_particles: int) -> float:
+    """The squared bias that `decay_rate` leaves where lines go on gaining, over the `variance`."""
+    return 250 * min(variance, 0.3) * max(gain - 1, 0) ** 2 / n_particles
 
 
-def falls_like_a_power(lone: float, n_particles: int) -> bool:
-    """Whether the weights do, if one particle makes this part of their variance."""
-    return lone > 0.02 + 40 / n_particles
-
-
-def gain_factor(variance: float, jumps: float, n_particles: int, power: bool) -> float:
-    """By which to widen a sum's error if log Z has far more `variance` than its jumps would make.
-
-    Then lines go on gaining long after they arise, and most runs lack those that gain most. That
-    sets in sooner if the weights fall off like a `power`.
-    """
-    gain = n_particles**2 * variance / max(jumps, n_particles)
-    usual = USUAL_GAIN / 10 if power else USUAL_GAIN
-    return np.sqrt(np.clip(gain / usual, 1, 6))
+def power_tail(lone: float, gain: float, n_particles: int) -> float:
+    """0 unless the weights fall off like a power, and the larger the more that tail matters."""
+    growing = max(lone - 50 / n_particles, 0) * min(gain, 5) ** 1.4
+    return growing + 3.3 * max(lone - 0.09 - 10 / n_particles, 0)
 
 
 def skew_factor(errors: np.ndarray, se: Any) -> Any:

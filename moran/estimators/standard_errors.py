@@ -10,13 +10,10 @@ from typing import Any
 import numpy as np
 
 from moran.engine.native import layout
-from moran.engine.native.families import COLLAPSE_BELOW, TAIL_IN_MASS
+from moran.engine.native.families import COLLAPSE_BELOW
+from moran.estimators import widening
 from moran.estimators.pooling import log_z_se
-
-USUAL_FAMILIES, SKEW = 40, 38.0  # at 20 families, these double a variance
-MOST_TAIL = 20.0  # past this, no widening makes an interval cover
-AVERAGING = 4.0  # an allowance counts half when log Z has a quarter as much variance anyway
-EARLIER_TAIL_IN_TERM = 0.85  # a term feels most an error in the law before it
+from moran.estimators.rare_events import missed_by_families
 
 
 @dataclass(frozen=True)
@@ -39,6 +36,7 @@ class Estimates:
     long_memory: np.ndarray  # whether the channel's errors outlive the labels
     still_growing: np.ndarray  # whether those of log Z do
     growth: np.ndarray  # of the noise in log Z, from when labels were young to when they were old
+    gain: np.ndarray  # the variance of log Z over what its rounds gave it at once
     lone: np.ndarray  # the heaviest particle's part in the weights' variance, in a typical round
 
     @property
@@ -49,6 +47,7 @@ class Estimates:
         return Estimates(*(values[rows] for values in vars(self).values()))
 
 
+@np.errstate(invalid="ignore", over="ignore")  # an overflow is reported by the caller
 def from_families(
     reports: np.ndarray, n_reports: int, is_sum: np.ndarray, n_particles: int
 ) -> Estimates:
@@ -72,14 +71,13 @@ def from_families(
     old, young = channel[layout.UNDER_OLD], channel[layout.UNDER_YOUNG]
     families, growth = head[layout.FAMILIES], head[layout.GROWTH]
     compared = np.maximum(head[layout.RENEWALS] - 1, 1)  # renewals at which the labels differed
-    still_growing = _still_growing(head, compared, n_particles)
-    few = _widening(families, n_particles)
-    now, earlier = head[layout.TAIL], head[layout.EARLIER_TAIL]
-    tail = np.maximum(now, earlier)
-    term_tail = np.maximum(TAIL_IN_MASS * now, EARLIER_TAIL_IN_TERM * earlier)
-    enough, intact = (families >= COLLAPSE_BELOW) & (tail < MOST_TAIL), head[layout.COLLAPSED] == 0
+    missed = missed_by_families(head, compared, n_particles)
+    still_growing = missed.hopeless
+    enough = (families >= COLLAPSE_BELOW) & (head[layout.BLIND] == 0)
+    intact = head[layout.COLLAPSED] == 0
 
-    mean_variance = channel[layout.MEAN_VARIANCE] * (few * (1 + tail))[:, None]
+    mean_variance = widening.of_means(head, channel[layout.MEAN_VARIANCE], channel[layout.VARIANCE])
+    mean_variance *= 1 + missed.in_means[:, None]
     mean_variance += _forgotten(old, young, is_sum, growth, compared)
     long_memory = (old > (1.2 + 0.5 / np.sqrt(compared))[:, None] * young) & ~is_sum
     spent = long_memory & (COLLAPSE_BELOW * mean_variance >= channel[layout.VARIANCE])
@@ -87,16 +85,12 @@ def from_families(
 
     log_z_variance = np.maximum(head[layout.LOG_Z_VARIANCE], 0)
     log_z_variance[~intact | still_growing] = np.nan
-    # If noise in the weights is still growing when it is banked, the bank misses part of it.
-    missed = 2 * np.maximum(growth - 1.2, 0) * compared / (compared + 1)
-    # Over many rounds, the tails that were missed are made up for by those that were hit.
-    unseen = head[layout.UNSEEN] ** 2 / (head[layout.UNSEEN] + AVERAGING * log_z_variance + 1e-300)
-    unseen += 2 * np.minimum(unseen, 1.5) ** 2  # a large one is mostly missing mass, and so a bias
-    term_variance = head[layout.TERM_VARIANCE] * few * (1 + term_tail)
+    unseen = widening.unseen_in_log_z(head, log_z_variance)
+    term_variance = widening.of_terms(head, n_particles)
     return Estimates(
         log_z=head[layout.LOG_Z],
         log_z_variance=log_z_variance,
-        unseen=unseen + missed * log_z_variance,
+        unseen=unseen + missed.in_log_z * log_z_variance,
         term_variance=np.where(enough, term_variance, np.nan),
         ess=head[layout.ESS],
         families=families,
@@ -105,20 +99,14 @@ def from_families(
         mean=channel[layout.MEAN],
         variance=channel[layout.VARIANCE],
         mean_variance=np.where(sound, mean_variance, np.nan),
-        tail=tail,
+        tail=widening.for_tail(head),
         with_log_z=channel[layout.WITH_LOG_Z],
         long_memory=long_memory | np.logical_or.accumulate(spent),
         still_growing=still_growing,
         growth=growth,
-        lone=head[layout.LONE] / (head[layout.ROUNDS] + 1),
+        gain=missed.gain,
+        lone=head[layout.LONE],
     )
-
-
-def _widening(families: np.ndarray, n_particles: float) -> np.ndarray:
-    """Few families seldom show the tail of their law, so their spread is too small."""
-    families = np.maximum(families, 1)
-    shortage = np.maximum(1 / families - 1 / min(n_particles / 4, USUAL_FAMILIES), 0)
-    return 1 + (SKEW * shortage) ** 2
 
 
 def _forgotten(
@@ -137,17 +125,6 @@ def _forgotten(
     rate = np.minimum(rate, 1 - 1e-9)
     forgotten[rows, columns] = excess / count * rate * (1 - rate**count) / (1 - rate)
     return forgotten
-
-
-def _still_growing(head: np.ndarray, compared: np.ndarray, n_particles: float) -> np.ndarray:
-    """Whether Z is driven by a rare event that the population is too small to hold.
-
-    Then its noise goes on growing long after it arose; or, round after round, one particle makes
-    much of the variance of the weights. Usually that part is under 0.05 + 10 / N.
-    """
-    rounds = np.maximum(head[layout.ROUNDS], 1)
-    lone = head[layout.LONE] / rounds > 0.15 + 12 / n_particles + 0.3 / np.sqrt(rounds)
-    return lone | (head[layout.GROWTH] > 1.9 + 1.2 / np.sqrt(compared))
 
 
 def few_runs_factor(count: Any) -> Any:

@@ -168,8 +168,11 @@ def test_derivatives_in_drift_noise_and_potential():
     names, rate = ["theta", "sigma", "k"], lambda point: euler_rate(*point)
     found = eigenvalue(QUADRATIC, t_end=100, dt=0.1, derivatives=names, order=2, params={"k": 1})
     assert list(chosen(found)["derivatives"].values()) == ["score", "differences", "score"]
-    assert_near(found, "gradient", slopes(rate, np.ones(3)), 3e-3)
-    assert_near(found, "hessian", slopes(lambda at: slopes(rate, at), np.ones(3)), 0.04)
+    # About half of all seeds halve the step in sigma, which doubles the noise of each difference.
+    halved = np.array([1, 2, 1])
+    assert_near(found, "gradient", slopes(rate, np.ones(3)), 3e-3 * halved)
+    hessian = slopes(lambda at: slopes(rate, at), np.ones(3))
+    assert_near(found, "hessian", hessian, 0.04 * np.outer(halved, halved))
 
 
 def test_merged_lines_give_way_to_differences():

@@ -28,4 +28,5 @@ def backward(job: Job) -> Smoothing:
         found.marginals.add(own.start, values, *columns, offset=piece.first_row * n)
         influence.add(piece, found.marginals, own, places)
         found.paths[own] = piece.states_on_paths(places, job.size)
-    return replace(found, freedom=PROBES)
+    # A slow component ties each particle to few predecessors, and the probes to one another.
+    return replace(found, freedom=PROBES // 4 if found.filtered.long_memory[-1].any() else PROBES)

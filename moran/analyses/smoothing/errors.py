@@ -8,7 +8,9 @@ from moran.analyses.smoothing.job import Job, Smoothing
 from moran.engine.native.families import COLLAPSE_BELOW
 from moran.estimators.standard_errors import Estimates, few_runs_factor
 
-NEAR_COLLAPSE = 12  # families; with fewer, the estimate is biased, and its spread too small
+NEAR_COLLAPSE = (
+    12  # families; with fewer, a slow channel's estimate is biased, and its spread too small
+)
 
 
 def with_errors(job: Job, found: Smoothing) -> Estimates:
@@ -24,7 +26,7 @@ def with_errors(job: Job, found: Smoothing) -> Estimates:
     families = np.fmin(marginals.families[:, None], draws).clip(min=1)
     # Families differ in size, so their spread has about a third as many degrees of freedom.
     noisy = few_runs_factor(1 + 1 / (3 / families + 1 / found.freedom))
-    biased = np.maximum(NEAR_COLLAPSE / families, 1) ** 2
+    biased = np.where(filtered.long_memory[-1], np.maximum(NEAR_COLLAPSE / families, 1) ** 2, 1)
     variance = marginals.mean_variance * noisy * biased * (1 + own.tail[:, None])
     # Errors that outlive the labels are missed here, but the filter has allowed for them. Those
     # that it makes later reach back as well.

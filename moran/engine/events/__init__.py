@@ -77,6 +77,7 @@ def _take_step(stretch: Standalone, population: Population, row: np.ndarray) -> 
             population.log_weight[:] = -np.inf
             return
         population.set(log_offset=record["log_offset"] + gain, jumps=record["jumps"] + jumps)
+        population.set(at_once=record["at_once"] + jumps / population.n**2)
     for labels in (arrays["old"], arrays["young"]):
         labels[:n] = labels[origins]
     if record["round_capacity"]:

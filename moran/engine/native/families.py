@@ -15,16 +15,15 @@ from moran.compiler.kernel import LANES
 from moran.compiler.lanes import filled, labels, lanewise, load, native, reals, store, total
 from moran.engine.native import layout
 from moran.engine.native.layout import GROUPS, REPORT_CHANNEL, TALLY_CHANNEL, TALLY_HEAD
+from moran.engine.native.tails import judge_tail, lone_parts, remember_tail
 from moran.engine.native.tally import family_column, merge, tally_at
 from moran.engine.native.team import share
 
 RENEW_BELOW = 64  # young families
 COLLAPSE_BELOW = 5  # old families; fewer give a mean no standard error
 # These were fitted to the coverage of filters with exact answers, with and without outliers.
-FEWEST_EFFECTIVE, LEAST_BREADTH, FEWEST_FOR_MASS = 5.0, 20.0, 1.6
+FEWEST_EFFECTIVE, FEWEST_BY_ROOTS, FEWEST_FOR_MASS, OUT_OF_REACH = 5.0, 20.0, 1.6, -1.2
 FEW = 5.0  # families at which the variance of log Z is doubled
-HEAVY_TAIL, TAIL_IN_MASS = 110.0, 0.6  # a mass feels that share of what a mean does
-TAIL_AFTER_ROUND, TAIL_FADING = 0.7, 0.25  # what is left after its own round, and each later one
 CENSUSES_PER_RENEWAL = 32  # at most, roughly; a large population needs none at most rounds
 
 
@@ -100,28 +99,17 @@ def _families(e: Any, unrelated: float) -> float:
 
 
 @native
-def _tail(e: Any) -> float:
-    """The fraction by which variances may be too low because the sample missed the heaviest weights.
-
-    `breadth` is the effective sample size by square roots of the weights. Far above `ess`, it shows
-    a tail that goes on rising; near it, weights that have reached their peak.
-    """
-    return HEAVY_TAIL * np.log(e.breadth / e.ess) ** 2 / e.ess
-
-
-@native
-def _unseen(e: Any, tail: float, unrelated: float) -> float:
-    """The variance that log Z may have beyond its estimate, from these weights and families."""
+def _few_families(unrelated: float) -> float:
+    """The variance that log Z may have beyond what so few families show."""
     related = 1 - unrelated
-    from_families = (FEW * related) ** 2 * max(related - 1 / RENEW_BELOW, 0)
-    return TAIL_IN_MASS * tail / e.ess + from_families
+    return (FEW * related) ** 2 * max(related - 1 / RENEW_BELOW, 0)
 
 
 @native
-def _note_collapse(e: Any, families: float, time: float) -> None:
+def _note_collapse(e: Any, families: float, spare: float, time: float) -> None:
     """Past these limits the error of log Z may be of any size. One lucky particle is no collapse."""
-    hopeless = e.ess < FEWEST_EFFECTIVE and e.breadth < LEAST_BREADTH
-    if (hopeless or families < FEWEST_FOR_MASS) and np.isnan(e.collapse_time):
+    few = e.ess < FEWEST_EFFECTIVE and e.ess_of_roots < FEWEST_BY_ROOTS
+    if (few or spare < OUT_OF_REACH or families < FEWEST_FOR_MASS) and np.isnan(e.collapse_time):
         e.collapse_time, e.collapse_ess = time, e.ess
 
 
@@ -129,7 +117,8 @@ def _note_collapse(e: Any, families: float, time: float) -> None:
 def write_report(e: Any, slot: int, column: int, time: float, ends_term: bool) -> None:
     """After `merge`: the next row of `reports`."""
     unrelated = spread(e, slot, column, e.n_channels)
-    _note_collapse(e, _families(e, unrelated), time)
+    doubt, spare, missing = judge_tail(e)
+    _note_collapse(e, _families(e, unrelated), spare, time)
     report = reals(e.reports, e.n_reports * (layout.REPORT_HEAD + e.n_channels * REPORT_CHANNEL))
     report[layout.LOG_Z] = e.log_offset + e.top + np.log(e.mass / e.n)
     report[layout.LOG_Z_VARIANCE] = e.bank - np.log(unrelated)
@@ -139,10 +128,14 @@ def write_report(e: Any, slot: int, column: int, time: float, ends_term: bool) -
         e.term_bank = 0.0
     report[layout.ESS], report[layout.FAMILIES] = e.ess, _families(e, unrelated)
     report[layout.COLLAPSED], report[layout.RENEWALS] = np.isfinite(e.collapse_time), e.renewals
-    report[layout.JUMPS], tail = e.jumps, _tail(e)
-    report[layout.TAIL], report[layout.EARLIER_TAIL] = tail, e.tail
-    report[layout.UNSEEN] = np.sqrt(e.unseen + _unseen(e, tail, unrelated) ** 2)
-    report[layout.LONE], report[layout.ROUNDS] = e.lone, e.rounds_held
+    report[layout.JUMPS], report[layout.BLIND] = e.jumps, spare < 0 or e.blind_for > 0
+    report[layout.DOUBT], report[layout.LAST_DOUBT] = doubt, e.last_doubt
+    report[layout.LASTING_DOUBT] = e.lasting_doubt
+    unseen = e.unseen + missing**2 + _few_families(unrelated) ** 2
+    report[layout.UNSEEN], report[layout.AT_ONCE] = np.sqrt(unseen), e.at_once + 1 / e.ess - 1 / e.n
+    lone, lone_in_roots = lone_parts(e)
+    report[layout.LONE] = (e.lone + lone) / (e.rounds_held + 1)
+    report[layout.LONE_IN_ROOTS] = (e.lone_in_roots + lone_in_roots) / (e.rounds_held + 1)
     report[layout.GROWTH] = e.when_old / e.when_young if e.when_young > 0 else 1.0
     for k in range(e.n_channels):
         summary, memory = reals(e.summary, k * REPORT_CHANNEL), reals(e.memory, 2 * k)
@@ -163,9 +156,14 @@ def _census(e: Any, label: int, count: int) -> float:
 @native
 def renew_if_few(e: Any, time: float) -> None:
     """Just before a round: renew the labels if too few young families are left."""
-    e.tail = max(TAIL_AFTER_ROUND * _tail(e), TAIL_FADING * e.tail)
+    doubt, spare, missing = judge_tail(e)
+    remember_tail(e, doubt, spare)
+    e.unseen += missing**2
+    _note_collapse(e, np.inf, spare, time)
     e.rounds_held += 1
-    e.lone += (e.n / e.mass - 1) ** 2 / max(e.n * (e.n / e.ess - 1), 1e-9)
+    lone, lone_in_roots = lone_parts(e)
+    e.lone, e.lone_in_roots = e.lone + lone, e.lone_in_roots + lone_in_roots
+    e.at_once += 1 / e.ess - 1 / e.n
     e.suspense += 1 / e.ess
     can_wait = e.rounds_held % 2 and e.ess > 4 * RENEW_BELOW  # one such round ends few families
     if can_wait or e.suspense * RENEW_BELOW * CENSUSES_PER_RENEWAL < 1:
@@ -179,8 +177,8 @@ def renew_if_few(e: Any, time: float) -> None:
         e.bank += np.log(unrelated) if generation else -np.log(unrelated)
         change = _change_in_shares(e) / unrelated
         e.term_bank += 0.0 if generation else change
-        _note_collapse(e, _families(e, unrelated), time)
-        e.unseen += 0.0 if generation else _unseen(e, _tail(e), unrelated) ** 2
+        _note_collapse(e, _families(e, unrelated), spare, time)
+        e.unseen += 0.0 if generation else _few_families(unrelated) ** 2
         for k in range(e.n_channels if e.renewals else 0):  # at first the labels are the same
             variance = reals(e.summary, k * REPORT_CHANNEL)[layout.MEAN_VARIANCE]
             if np.isfinite(variance):

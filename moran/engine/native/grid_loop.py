@@ -87,7 +87,7 @@ def _collect(e: Any) -> Status:
 
 @native
 def _inspect(e: Any) -> None:
-    e.due = False
+    e.due, e.blind_for = False, max(e.blind_for - 1, 0)
     if e.ess < e.threshold * e.n:
         time = reals(e.rows, e.cursor * e.row_size)[0]
         renew_if_few(e, time)
@@ -97,6 +97,7 @@ def _inspect(e: Any) -> None:
         else:
             equal_weight_round(e)
         e.fresh, e.jumps, e.last_gap, e.since_round = False, e.jumps + e.n_jumpers, e.since_round, 0
+        e.at_once += e.n_jumpers / e.n**2
         if e.round_capacity:
             e.n_logged += e.n_jumpers
             logged = reals(e.rounds, e.n_rounds * layout.ROUND_SIZE)

@@ -15,13 +15,14 @@ WEIGHTED, ACCEPT_REJECT, SYSTEMATIC = range(3)
 # Columns of the table of stages.
 ADDRESS, TABLES, NORMALS, WORDS, PARTNERS, NOISE_ROWS, MOVES, WEIGHS, PLAIN, STAGE_SIZE = range(10)
 # A chunk's tally: sums of w = exp(log_weight - REFERENCE), then sums for each channel f.
-REFERENCE, TOP, ROOTS, MASS, MASS_SQUARED, TALLY_HEAD = range(6)
+REFERENCE, TOP, FOURTH_ROOTS, ROOTS, MASS, MASS_SQUARED, TALLY_HEAD = range(7)
 PIVOT, FIRST, SECOND, TALLY_CHANNEL = range(4)  # the sums are of w (f - PIVOT) and its square
 # A chunk's part in a round of selection.
 JUMPERS, HOSTS, EXCESS, GUESTS_BEFORE, JUMPERS_BEFORE, EXCESS_BEFORE = range(6)
 # A report, and its entries for each channel. The last two are sums over past renewals.
 LOG_Z, LOG_Z_VARIANCE, TERM_VARIANCE, ESS, FAMILIES, COLLAPSED, RENEWALS, JUMPS = range(8)
-UNSEEN, TAIL, EARLIER_TAIL, GROWTH, LONE, ROUNDS, REPORT_HEAD = range(8, 15)
+UNSEEN, DOUBT, LAST_DOUBT, LASTING_DOUBT, BLIND = range(8, 13)
+GROWTH, LONE, LONE_IN_ROOTS, AT_ONCE, REPORT_HEAD = range(13, 18)
 MEAN, VARIANCE, MEAN_VARIANCE, WITH_LOG_Z, UNDER_OLD, UNDER_YOUNG, REPORT_CHANNEL = range(7)
 # A logged round: the time, the reports made before it, and where its jumps end in the log.
 ROUND_SIZE = 3
@@ -45,11 +46,15 @@ PROGRESS = np.dtype(
         ("last_young", "f8"),  # the variance of log Z under the young labels, at the last renewal
         ("when_young", "f8"),  # the sum of those
         ("when_old", "f8"),  # the sum of what each had grown to, one renewal later
-        ("tail", "f8"),  # what is left of the widening that earlier weights called for
-        ("lone", "f8"),  # the heaviest particle's part in the weights' variance, summed over rounds
+        ("last_doubt", "f8"),  # that the weights of the last round had shown their peak
+        ("lasting_doubt", "f8"),  # the same for earlier rounds too, fading
+        ("at_once", "f8"),  # the variance that each round's weights and jumps gave log Z, summed
+        ("lone", "f8"),  # with the next, `tails.lone_parts`, summed over rounds
+        ("lone_in_roots", "f8"),
         ("suspense", "f8"),  # the sum of 1 / ESS over rounds since the last census
         ("collapse_time", "f8"),
         ("collapse_ess", "f8"),
+        ("blind_for", "i8"),  # inspections to come before means have errors again
         ("renewals", "i8"),
         ("rounds_held", "i8"),
         ("jumps", "i8"),
@@ -73,7 +78,10 @@ _INTEGERS = """
     census_labels census_channels n_reports report_capacity snapshot_rows n_rounds round_capacity
     n_logged log_capacity n_jumpers
 """
-_REALS = "threshold epsilon top mass ess breadth floor ceiling offset guests_per_excess"
+_REALS = """
+    threshold epsilon furthest top mass ess ess_of_roots ess_of_fourth_roots floor ceiling offset
+    guests_per_excess
+"""
 
 ENGINE = np.dtype(
     [(name, "i8") for name in (_ADDRESSES + _INTEGERS).split()]

@@ -45,14 +45,15 @@ def weight_of(log_weight: Node, reference: Node) -> Node:
 
 
 @lanewise
-def _root_of_weight(log_weight: Node, reference: Node) -> Node:
-    return maths.exp_below_overflow(0.5 * (log_weight - reference))
+def _fourth_root_of_weight(log_weight: Node, reference: Node) -> Node:
+    return maths.exp_below_overflow(0.25 * (log_weight - reference))
 
 
 @lanewise
-def _add_weight(roots: Node, mass: Node, squares: Node, root: Node) -> tuple[Node, ...]:
+def _add_weight(fourths: Node, roots: Node, mass: Node, squares: Node, fourth: Node) -> Any:
+    root = fourth * fourth
     w = root * root
-    return roots + root, mass + w, fma(w, w, squares), w
+    return fourths + fourth, roots + root, mass + w, fma(w, w, squares), w
 
 
 @lanewise
@@ -110,6 +111,7 @@ def close_tables(e: Any, chunk: int, n_columns: int) -> None:
 
 @native
 def _rescale(e: Any, chunk: int, sums: Any, count: int, column: int, factor: float) -> None:
+    sums[layout.FOURTH_ROOTS] *= np.sqrt(np.sqrt(factor))
     sums[layout.ROOTS] *= np.sqrt(factor)
     sums[layout.MASS] *= factor
     sums[layout.MASS_SQUARED] *= factor * factor
@@ -154,14 +156,15 @@ def tally_block(
     # Scratch holds the weights, a row that nobody reads, and the tile.
     w, tile, reference = reals(scratch, 0), reals(scratch, 2 * e.pitch), sums[layout.REFERENCE]
     row = reals(scratch, (2 + column % TILE if column >= 0 else 1) * e.pitch)
-    roots = mass = squares = filled(0.0)
-    equal, root = top == -largest(minus_low), _root_of_weight(top, reference)
+    fourths = roots = mass = squares = filled(0.0)
+    equal, fourth = top == -largest(minus_low), _fourth_root_of_weight(top, reference)
     for i in range(0, size, LANES):
         if not equal:
-            root = _root_of_weight(load(log_weight, i), reference)
-        roots, mass, squares, weight = _add_weight(roots, mass, squares, root)
+            fourth = _fourth_root_of_weight(load(log_weight, i), reference)
+        fourths, roots, mass, squares, weight = _add_weight(fourths, roots, mass, squares, fourth)
         store(w, i, weight)
         store(row, i, weight)
+    sums[layout.FOURTH_ROOTS] += total(fourths)
     sums[layout.ROOTS] += total(roots)
     sums[layout.MASS] += total(mass)
     sums[layout.MASS_SQUARED] += total(squares)
@@ -202,14 +205,16 @@ def merge(e: Any, slot: int, count: int) -> None:
     for chunk in range(e.n_chunks):
         top = max(top, tally_at(e, chunk, slot)[layout.TOP])
     shares = reals(e.shares, GROUPS)  # each chunk's factor to normalised weights
-    roots = mass = squares = 0.0
+    fourths = roots = mass = squares = 0.0
     for chunk in range(e.n_chunks):
         sums = tally_at(e, chunk, slot)
         shares[chunk] = np.exp(sums[layout.REFERENCE] - top)
+        fourths += np.sqrt(np.sqrt(shares[chunk])) * sums[layout.FOURTH_ROOTS]
         roots += np.sqrt(shares[chunk]) * sums[layout.ROOTS]
         mass += shares[chunk] * sums[layout.MASS]
         squares += shares[chunk] ** 2 * sums[layout.MASS_SQUARED]
-    e.top, e.mass, e.ess, e.breadth = top, mass, mass * mass / squares, roots * roots / mass
+    e.top, e.mass, e.ess = top, mass, mass * mass / squares
+    e.ess_of_roots, e.ess_of_fourth_roots = roots * roots / mass, fourths * fourths / roots
     for chunk in range(e.n_chunks):
         shares[chunk] /= mass
     heaviest = 0

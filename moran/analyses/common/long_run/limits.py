@@ -10,11 +10,10 @@ from moran.engine.run import Run
 from moran.estimators.slopes import (
     correlation,
     decay_rate,
-    falls_like_a_power,
-    gain_factor,
+    leftover_bias,
+    power_tail,
     skew_factor,
     slope,
-    tail_factor,
 )
 from moran.estimators.standard_errors import Estimates
 from moran.estimators.time_average import least_error, time_average
@@ -26,19 +25,20 @@ def limits(
     """`variance` is that of the gain in log Z over these times, and NaN after a collapse."""
     duration, program = times[-1] - times[0], flow.program
     unseen = max(found.unseen[-1] - np.nan_to_num(found.unseen[0]), 0.0)
-    # What the families missed of log Z's error, they missed of each sum's too.
-    widening = np.sqrt(1 + unseen / variance) if variance else 1.0
-    n, jumps = flow.settings.n_particles, found.jumps[-1] - found.jumps[0]
-    power = falls_like_a_power(found.lone[-1], n)
-    gain = gain_factor(variance, jumps, n, power)
-    tail = tail_factor(found.lone[-1], n) * gain
+    missed, n = unseen / variance if variance else 0.0, flow.settings.n_particles
+    leftover = leftover_bias(variance, found.gain[-1], n)
+    tail = power_tail(found.lone[-1], found.gain[-1], n)
+    # Most of what the families missed of log Z is a bias, which a decay rate takes off.
+    in_decay = np.sqrt(1 + 0.33 * missed + leftover) * (1 + 1.7 * tail)
+    in_sums, in_both = (np.sqrt(1 + missed) * (1 + k * tail) for k in (4.5, 6.0))
     of_weight, of_sums = _family_errors(flow.run)
 
-    def widened(value: np.ndarray, se: np.ndarray, errors: np.ndarray) -> Estimate:
-        return Estimate(value, se * widening * skew_factor(errors / duration, se))
+    def widened(value: np.ndarray, se: np.ndarray, errors: np.ndarray, by: float) -> Estimate:
+        return Estimate(value, se * by * skew_factor(errors / duration, se))
 
     decay, decay_se = decay_rate(times, found.log_z, variance)
-    estimates = {DECAY: widened(decay, decay_se * (np.sqrt(gain) if power else 1.0), of_weight)}
+    skewed = np.cbrt(skew_factor(of_weight / duration, decay_se))
+    estimates = {DECAY: Estimate(decay, decay_se * in_decay * skewed)}
     channels = {channel.name: channel for channel in program.channels[1:]}
     unguide = channels.pop(UNGUIDE, None)
     weight = found.mean[:, unguide.rows] if unguide else np.ones((len(times), 1))
@@ -51,7 +51,7 @@ def limits(
             estimates[name] = Estimate(value, se + 0 * variance).reshaped(channel.shape)
             continue
         value, se = slope(times, mean, noise)
-        estimates[name] = widened(value, se * tail, of_sums[name]).reshaped(channel.shape)
+        estimates[name] = widened(value, se, of_sums[name], in_sums).reshaped(channel.shape)
         if name in question.plus_decay:
             other, factor = question.plus_decay[name]
             alike = correlation(
@@ -59,7 +59,7 @@ def limits(
             )
             se = np.hypot(factor * se - alike * decay_se, np.sqrt(1 - alike**2) * decay_se)
             errors = factor * of_sums[name] - of_weight
-            estimates[other] = widened(factor * value + decay, se * tail, errors).reshaped(())
+            estimates[other] = widened(factor * value + decay, se, errors, in_both).reshaped(())
     return estimates
 
 

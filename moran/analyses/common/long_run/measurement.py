@@ -12,6 +12,7 @@ from moran.analyses.common.long_run.records import Estimate, Question, Trace
 from moran.analyses.common.problem import spread_times
 from moran.analyses.common.settings import Settings
 from moran.engine.program import Program
+from moran.estimators.slopes import MOST_LEFTOVER, leftover_bias
 from moran.estimators.standard_errors import Estimates
 from moran.estimators.time_average import time_average
 from moran.estimators.transients import level_settles_at, runs_away, slope_memory
@@ -101,7 +102,7 @@ def measure(
             break
         # Labels do not affect the particles, so a second pass repeats the first, bit for bit.
         least = first
-    found = _doubted(found, first, variance)
+    found = _doubted(found, first, variance, settings.n_particles)
     variance += 0 * found.log_z_variance[-1]
     long_memory = bool(found.long_memory[-1].any())
     if long_memory:  # errors outlive the families, but still show in log Z's slowest waves
@@ -128,7 +129,7 @@ def _gathered(flow: Flow, found: Estimates, first: int) -> float:
     return variance - np.minimum(np.nan_to_num(early), variance / 2)  # an early doubt may pass
 
 
-def _doubted(found: Estimates, first: int, variance: float) -> Estimates:
+def _doubted(found: Estimates, first: int, variance: float, n_particles: int) -> Estimates:
     """Drop the doubts that end with the burn-in. After it, any but long memory voids the errors."""
     last = len(found.log_z) - 1
     within_memory = variance * slope_memory(found.log_z, found.log_z_variance) / (last - first)
@@ -136,6 +137,7 @@ def _doubted(found: Estimates, first: int, variance: float) -> Estimates:
     growing = found.still_growing & found.still_growing[-1] & counted
     growing |= np.logical_or.accumulate(found.thin & counted)
     growing[-1] |= within_memory > HASTY and found.growth[-1] > STILL_GROWING
+    growing[-1] |= leftover_bias(variance, found.gain[-1], n_particles) > MOST_LEFTOVER
     return replace(
         found,
         thin=found.thin & counted,

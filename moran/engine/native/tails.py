@@ -1,0 +1,110 @@
+"""What the weights at a surprising reading say of heavier ones that the sample lacks.
+
+A sample that misses them has too low an estimate and too small a spread at once, so the spread
+between families cannot show it. Two signs can. If few particles are nearly as heavy as the
+heaviest, the sample has not found where the weights peak. And the bulk of the weights, which
+depends little on luck, tells how far out that peak is.
+
+The constants here and in `estimators/widening.py` were fitted together; see docs/method.md.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from moran.compiler.lanes import native
+
+SUDDEN = 0.45  # of N; weights that gather gradually are selected before the ESS falls this far
+NEAR_TOP = 3.8  # particles that show a peak, at a TYPICAL_ESS
+TYPICAL_ESS = 40.0
+PLAIN_PEAK = 12.0  # particles near the top that leave no doubt of how far out the peak is
+PEAKED = 3.3  # a lesser `_bend` shows a peak
+FAR_AHEAD = 1.5  # of the mean weight, in logs
+LEAST_REACH = 1.0  # standard deviations, for a mean to have an error
+FAR_SHORT = 0.4  # of that; then the error in the law outlasts several readings
+MOST_MISSING = 20.0
+
+
+@native
+def _bend(lower: float, upper: float) -> float:
+    """How much more the ESS loses when the weights are squared than it lost on the squaring before.
+
+    The arguments are log(N / ESS) before and after. Log-normal weights give 4, those with a peak
+    less, and those that fall off like a power more.
+    """
+    return upper / max(lower, 1e-9)
+
+
+@native
+def _loss_to_curvature(curvature: float) -> float:
+    return 0.5 * np.log((1 + curvature) ** 2 / (1 + 2 * curvature))
+
+
+@native
+def _weighted_law(e: Any) -> tuple[float, float]:
+    """Its mean and standard deviation, if the particles are a standard normal z.
+
+    It takes log w for b z - c z^2 / 2. The ESS of the roots of w and that of their roots give b and c.
+    """
+    lower, upper = np.log(e.n / e.ess_of_fourth_roots), np.log(e.n / e.ess_of_roots)
+    u = 0.0  # c / 4
+    for _ in range(3):
+        bend = _bend(lower - _loss_to_curvature(u), upper - _loss_to_curvature(2 * u))
+        u = min(max((4 - bend) / (4 * max(bend - 1, 1e-3)), 0.0), 50.0)
+    b = 2 * np.sqrt(max(upper - _loss_to_curvature(2 * u), 0.0) * (1 + 2 * u) * (1 + 4 * u))
+    return b / (1 + 4 * u), 1 / np.sqrt(1 + 4 * u)
+
+
+@native
+def judge_tail(e: Any) -> tuple[float, float, float]:
+    """After `merge`: three figures.
+
+    - The doubt, from 0 to 1, that the sample has found the peak.
+    - How far the particles reach beyond the weighted law, in its standard deviations, less what a
+      mean needs. Where none is to spare, no widening makes an interval cover.
+    - The squared error that weights beyond the sample may add to log Z.
+    """
+    if e.ess > SUDDEN * e.n:
+        return 0.0, np.inf, 0.0
+    near_top, size = e.mass**2 / e.ess, np.log(min(e.ess, 1000.0) / TYPICAL_ESS)
+    bend = _bend(np.log(e.n / e.ess_of_roots), np.log(e.n / e.ess))
+    enough = NEAR_TOP * np.exp(0.125 * size + 0.57 * min(max(bend - 3.7, 0.0), 3.0))
+    doubt = 1 / (1 + (near_top / enough) ** 8)
+    if near_top > PLAIN_PEAK:
+        return doubt, np.inf, 0.0
+    centre, width = _weighted_law(e)
+    reach = min(max((e.furthest - centre) / width, -1.5), 3.5)
+    spare = reach + 0.85 * (min(bend, 4.0) - 2) - 0.27 * size - LEAST_REACH
+    # After a vague reading the error in the law lasts, and later readings add to what is missing.
+    vagueness = (max(width, 0.55) / 0.7) ** 8
+    missing = doubt**4 * vagueness * (0.4 * np.exp(-5 * spare - 0.8 * size) + 2 / e.ess)
+    return doubt, spare, min(missing, MOST_MISSING)
+
+
+@native
+def _part_of_heaviest(n: int, total: float, ess: float) -> float:
+    """In the variance of some numbers, of which the largest is 1."""
+    return (n / total - 1) ** 2 / max(n * (n / ess - 1), 1e-9)
+
+
+@native
+def lone_parts(e: Any) -> tuple[float, float]:
+    """The heaviest particle's part in the variance of peakless weights, and of their fourth roots.
+
+    The first is large if the weights fall off like a power. The second depends little on luck, and
+    is large only if few particles have gained anything, and the heaviest is well ahead.
+    """
+    bend = _bend(np.log(e.n / e.ess_of_roots), np.log(e.n / e.ess))
+    if bend < PEAKED or e.ess < 0.1 * e.n:  # those are the weights of a reading
+        return 0.0, 0.0
+    fourths = np.sqrt(e.ess_of_fourth_roots * np.sqrt(e.ess_of_roots * e.mass))
+    in_roots = _part_of_heaviest(e.n, fourths, e.ess_of_fourth_roots)
+    ahead = min(np.log(e.n / e.mass) / FAR_AHEAD, 1.0) ** 2
+    return _part_of_heaviest(e.n, e.mass, e.ess), in_roots * ahead
+
+
+@native
+def remember_tail(e: Any, doubt: float, spare: float) -> None:
+    """At a round: an error in the law lasts through the next readings."""
+    e.last_doubt, e.lasting_doubt = doubt, max(doubt, 0.7 * e.lasting_doubt)
+    e.blind_for = max(e.blind_for, 5 if spare < -FAR_SHORT else 2 if spare < 0 else 0)
