@@ -32,10 +32,8 @@ def of_means(head: np.ndarray, spread: np.ndarray, variance: np.ndarray) -> np.n
 
 def of_terms(head: np.ndarray, n_particles: int) -> np.ndarray:
     """A term feels an error in the law before it more than it feels its own missing weights."""
-    spread, fresh = (
-        head[layout.TERM_VARIANCE],
-        1 / np.maximum(head[layout.ESS], 1) - 1 / n_particles,
-    )
+    spread = head[layout.TERM_VARIANCE]
+    fresh = 1 / np.maximum(head[layout.ESS], 1) - 1 / n_particles
     earlier = 0.25 * head[layout.LAST_DOUBT] * spread
     earlier += 0.3 * head[layout.LASTING_DOUBT] * _inherited(spread, 1.3 * fresh)
     return (spread * (1 + IN_TERM * head[layout.DOUBT] ** 2) + IN_MEAN * earlier) * _for_few(head)

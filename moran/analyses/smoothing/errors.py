@@ -8,9 +8,7 @@ from moran.analyses.smoothing.job import Job, Smoothing
 from moran.engine.native.families import COLLAPSE_BELOW
 from moran.estimators.standard_errors import Estimates, few_runs_factor
 
-NEAR_COLLAPSE = (
-    12  # families; with fewer, a slow channel's estimate is biased, and its spread too small
-)
+NEAR_COLLAPSE = 12  # families; with fewer, a slow channel's mean is biased, its spread too small
 
 
 def with_errors(job: Job, found: Smoothing) -> Estimates:

@@ -36,6 +36,11 @@ def _bend(lower: float, upper: float) -> float:
 
 
 @native
+def _bend_of_weights(e: Any) -> float:
+    return _bend(np.log(e.n / e.ess_of_roots), np.log(e.n / e.ess))
+
+
+@native
 def _loss_to_curvature(curvature: float) -> float:
     return 0.5 * np.log((1 + curvature) ** 2 / (1 + 2 * curvature))
 
@@ -67,7 +72,7 @@ def judge_tail(e: Any) -> tuple[float, float, float]:
     if e.ess > SUDDEN * e.n:
         return 0.0, np.inf, 0.0
     near_top, size = e.mass**2 / e.ess, np.log(min(e.ess, 1000.0) / TYPICAL_ESS)
-    bend = _bend(np.log(e.n / e.ess_of_roots), np.log(e.n / e.ess))
+    bend = _bend_of_weights(e)
     enough = NEAR_TOP * np.exp(0.125 * size + 0.57 * min(max(bend - 3.7, 0.0), 3.0))
     doubt = 1 / (1 + (near_top / enough) ** 8)
     if near_top > PLAIN_PEAK:
@@ -94,7 +99,7 @@ def lone_parts(e: Any) -> tuple[float, float]:
     The first is large if the weights fall off like a power. The second depends little on luck, and
     is large only if few particles have gained anything, and the heaviest is well ahead.
     """
-    bend = _bend(np.log(e.n / e.ess_of_roots), np.log(e.n / e.ess))
+    bend = _bend_of_weights(e)
     if bend < PEAKED or e.ess < 0.1 * e.n:  # those are the weights of a reading
         return 0.0, 0.0
     fourths = np.sqrt(e.ess_of_fourth_roots * np.sqrt(e.ess_of_roots * e.mass))
